@@ -1,0 +1,1 @@
+"""Speaker adaptation and passphrase verification from very little speech."""

@@ -1,0 +1,5 @@
+import sys
+
+from pyspk.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,76 @@
+"""Reading a lang directory: the phones, words, pronunciations and HMM topology."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyspk.errors import InputError, listing
+from pyspk.kaldi.stream import open_object
+from pyspk.kaldi.text import read_integers, read_lines, read_symbols
+from pyspk.kaldi.topology import Topology, read_topology
+from pyspk.output import is_present
+
+Pronunciation = tuple[int, ...]
+Transcript = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Lang:
+    phones: Mapping[str, int]
+    words: Mapping[str, int]
+    pronunciations: Mapping[int, Sequence[Pronunciation]]  # by word id
+    topology: Topology
+    phone_sets: Sequence[Sequence[int]]  # the phones of a set share their trees
+    context_independent: frozenset[int]
+    optional_silence: int
+    oov: int | None  # the word that stands for those without a pronunciation
+
+    def encode_transcripts(self, transcripts: Mapping[str, Sequence[str]]) -> list[Transcript]:
+        known = {word: n for word, n in self.words.items() if n in self.pronunciations}
+        unknown = {
+            word: f"{word} (in {key})"
+            for key, words in transcripts.items()
+            for word in words
+            if word not in known
+        }
+        if unknown and self.oov is None:
+            raise InputError(f"not in the lexicon: {listing(unknown.values())}")
+        fallback = self.oov or 0
+        return [
+            tuple(known.get(word, fallback) for word in words) for words in transcripts.values()
+        ]
+
+
+def read_lang(directory: Path) -> Lang:
+    phones = read_symbols(directory / "phones.txt")
+    words = read_symbols(directory / "words.txt")
+    with open_object(directory / "topo") as reader:
+        topology = read_topology(reader)
+
+    pronunciations: dict[int, list[Pronunciation]] = {}
+    lexicon = directory / "phones" / "align_lexicon.txt"
+    for number, line in read_lines(lexicon):
+        word, *rest = line.split()
+        spelling = tuple(phones.get(phone, -1) for phone in rest[1:])
+        if word not in words or not spelling or not all(phone in topology for phone in spelling):
+            raise InputError(f"{lexicon}:{number}: does not match words.txt, phones.txt and topo")
+        if words[word]:
+            pronunciations.setdefault(words[word], []).append(spelling)
+
+    def numbers_in(name: str) -> list[int]:
+        return [number for row in read_integers(directory / name) for number in row]
+
+    silence = numbers_in("phones/optional_silence.int")
+    if len(silence) != 1 or silence[0] not in topology:
+        raise InputError(f"{directory}/phones/optional_silence.int must name one phone")
+    oov = numbers_in("oov.int") if is_present(directory / "oov.int") else []
+    return Lang(
+        phones=phones,
+        words=words,
+        pronunciations=pronunciations,
+        topology=topology,
+        phone_sets=read_integers(directory / "phones" / "sets.int"),
+        context_independent=frozenset(numbers_in("phones/context_indep.int")),
+        optional_silence=silence[0],
+        oov=oov[0] if oov else None,
+    )

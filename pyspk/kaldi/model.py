@@ -1,0 +1,111 @@
+"""GMM-HMM models, as in Kaldi's `final.mdl`."""
+
+import functools
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pyspk.arrays import Floats, Ints, offsets_of
+from pyspk.errors import InputError
+from pyspk.kaldi.stream import BINARY_MARK, Reader, encode, open_object
+from pyspk.kaldi.transitions import Transitions
+
+
+@dataclass(frozen=True)
+class Mixtures:
+    """Diagonal Gaussian mixtures. Gaussians `starts[p]` to `starts[p + 1]` make up pdf `p`."""
+
+    weights: Floats  # (gaussians,)
+    means: Floats  # (gaussians, dim)
+    variances: Floats  # (gaussians, dim)
+    starts: Ints  # (pdfs + 1,)
+
+    @classmethod
+    def single(cls, means: Floats, variances: Floats) -> Self:
+        """One Gaussian for each pdf."""
+        return cls(np.ones(len(means)), means, variances, np.arange(len(means) + 1))
+
+    @property
+    def num_pdfs(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def dim(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def log_peaks(self) -> Floats:
+        """Each weighted Gaussian's log density at its own mean."""
+        return np.log(self.weights) - 0.5 * np.log(2 * np.pi * self.variances).sum(axis=1)
+
+    @functools.cached_property
+    def kernel_form(self) -> tuple[Floats, Floats, Floats, Ints]:
+        parts = (self.means, (2 * self.variances) ** -0.5, self.log_peaks)
+        means, scales, constants = (np.ascontiguousarray(part, np.float32) for part in parts)
+        return means, scales, constants, self.starts.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class AcousticModel:
+    transitions: Transitions
+    mixtures: Mixtures
+
+
+def read_model(path: Path) -> AcousticModel:
+    with open_object(path) as reader:
+        transitions = Transitions.read(reader)
+        reader.expect("<DIMENSION>")
+        dim = reader.integer()
+        reader.expect("<NUMPDFS>")
+        pdfs = [_read_pdf(reader, dim) for _ in range(reader.integer())]
+        used = transitions.pdf[1:]
+        if not len(used) or used.min() < 0 or used.max() >= len(pdfs):
+            raise InputError(f"the transitions do not fit the model's {len(pdfs)} pdfs")
+        weights, scaled_means, precisions = (
+            np.concatenate(parts, dtype=np.float64) for parts in zip(*pdfs, strict=True)
+        )
+        numbers = (weights, scaled_means, precisions, transitions.log_probs)
+        if not all(np.isfinite(part).all() for part in numbers):
+            raise InputError("holds a number that is NaN or infinite")
+        if weights.min() <= 0 or precisions.min() <= 0:
+            raise InputError("holds a weight or a variance that is not positive")
+    starts = offsets_of([len(pdf[0]) for pdf in pdfs])
+    mixtures = Mixtures(weights, scaled_means / precisions, 1 / precisions, starts)
+    return AcousticModel(transitions, mixtures)
+
+
+def encode_model(model: AcousticModel) -> bytes:
+    mixtures = model.mixtures
+    scaled_means = mixtures.means / mixtures.variances
+    fields = {
+        "<GCONSTS>": mixtures.log_peaks - 0.5 * (mixtures.means * scaled_means).sum(axis=1),
+        "<WEIGHTS>": mixtures.weights,
+        "<MEANS_INVVARS>": scaled_means,
+        "<INV_VARS>": 1 / mixtures.variances,
+    }
+    parts = [BINARY_MARK, model.transitions.encode()]
+    parts.append(encode("<DIMENSION>", mixtures.dim, "<NUMPDFS>", mixtures.num_pdfs))
+    for first, end in itertools.pairwise(mixtures.starts):
+        body = [encode(tag, values[first:end].astype(np.float32)) for tag, values in fields.items()]
+        parts.append(encode("<DiagGMM>", *body, "</DiagGMM>"))
+    return b"".join(parts)
+
+
+def _read_pdf(reader: Reader, dim: int) -> tuple[Floats, Floats, Floats]:
+    reader.expect("<DiagGMM>")
+    if reader.expect("<GCONSTS>", "<WEIGHTS>") == "<GCONSTS>":
+        reader.array()
+        reader.expect("<WEIGHTS>")
+    weights = reader.array()
+    reader.expect("<MEANS_INVVARS>")
+    scaled_means = reader.array()
+    reader.expect("<INV_VARS>")
+    precisions = reader.array()
+    reader.expect("</DiagGMM>")
+    shape = (*weights.shape, dim)
+    if not (len(shape) == 2 and min(shape) > 0 and scaled_means.shape == precisions.shape == shape):
+        raise InputError(f"a mixture's weights, means and variances do not fit {dim} dimensions")
+    return weights, scaled_means, precisions

@@ -1,0 +1,177 @@
+"""Archives and scp files of matrices, vectors and integer vectors.
+
+All table I/O goes through here. kaldiio's own table readers unpickle entries, so only its
+decoder of compressed matrices is used, and only on bytes that are known to be one.
+"""
+
+import functools
+import gzip
+import io
+import mmap
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyspk.arrays import Floats, Ints
+from pyspk.errors import InputError, concerning
+from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
+from pyspk.kaldi.stream import BINARY_MARK, Buffer, Reader, encode, open_object, parse_number
+from pyspk.kaldi.text import read_keyed
+from pyspk.output import Output, depend_on
+
+Entry = tuple[str, NDArray[Any]]
+
+OPEN_ARCHIVES = 32
+ROWS_PAST_END_ALLOWED = 3  # as in Kaldi, whose ranges often come from rounded times
+_RANGE = re.compile(r"(.+)\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\]")
+_SIZED_INTEGER = np.dtype([("size", "i1"), ("value", "<i4")])
+# For each compressed format: bytes of header for each column, and bytes for each value.
+_COMPRESSED_SIZES = {"CM": (8, 1), "CM2": (0, 2), "CM3": (0, 1)}
+_ORDER_HINTS = {"b", "t", "s", "ns", "cs", "ncs", "o", "no", "bg", "np"}
+
+
+def read_table(specifier: str) -> Iterator[Entry]:
+    """Reads `ark:FILE`, `ark:COMMAND |` or `scp:FILE`."""
+    prefix, _, name = specifier.partition(":")
+    kind = set(prefix.split(",")) - _ORDER_HINTS
+    if kind == {"scp"}:
+        return read_locations(read_keyed(Path(name)))
+    if kind != {"ark"}:
+        raise InputError(f"{specifier}: expected ark:FILE, ark:COMMAND | or scp:FILE")
+    if is_pipe(name.strip()):
+        return _read_entries(run_pipe(name.strip()), name)
+    return read_archive(Path(name))
+
+
+def read_archive(path: Path) -> Iterator[Entry]:
+    return _read_entries(_open(str(path)), path)
+
+
+def read_locations(locations: Mapping[str, str]) -> Iterator[Entry]:
+    """Reads what the lines of an scp file point to: `file:offset[rows,columns]` or a pipe."""
+    open_archive = functools.lru_cache(OPEN_ARCHIVES)(_open)
+    for key, location in locations.items():
+        with concerning(f"{key} ({location})"):
+            match = _RANGE.fullmatch(location)
+            name = match[1] if match else location
+            if is_pipe(name):
+                reader = Reader(run_pipe(name))
+            else:
+                file_name, offset = split_offset(name)
+                reader = Reader(open_archive(file_name), offset)
+            value = _read_value(reader)
+            yield key, _cut(value, match[2], match[3] or ":") if match else value
+
+
+def read_matrix(path: Path) -> Floats:
+    with open_object(path) as reader:
+        matrix = reader.array()
+        if matrix.ndim != 2 or not np.isfinite(matrix).all():
+            raise InputError("expected a matrix of finite numbers")
+        return matrix.astype(np.float64)
+
+
+def encode_matrix(matrix: Floats) -> bytes:
+    return BINARY_MARK + encode(matrix.astype(np.float32))
+
+
+def write_archive(output: Output, name: str | Path, entries: Iterable[Entry]) -> dict[str, str]:
+    """Writes entries as they come, and returns each key's location for an scp file."""
+    locations = {}
+    final = output.directory / name
+    path = output.stage(name)
+    with (
+        path.open("wb") as file,
+        # No name or time in the header, so that equal content gives an equal file.
+        gzip.GzipFile("", "wb", 1, file, mtime=0) if final.suffix == ".gz" else file as archive,
+    ):
+        for key, value in entries:
+            if key.split() != [key]:
+                raise InputError(f"the key {key!r} is empty or holds white space")
+            archive.write(encode(key))
+            locations[key] = f"{final}:{archive.tell()}"
+            with concerning(key):
+                body = _encode_integers(value) if value.dtype.kind == "i" else encode(value)
+            archive.write(BINARY_MARK + body)
+    return locations
+
+
+def _open(name: str) -> Buffer:
+    depend_on(name)
+    try:
+        if name.endswith(".gz"):
+            return gzip.decompress(Path(name).read_bytes())
+        if os.path.getsize(name) == 0:
+            return b""
+        with open(name, "rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from None
+
+
+def _read_entries(buffer: Buffer, source: object) -> Iterator[Entry]:
+    reader = Reader(buffer)
+    while not reader.at_end():
+        key = reader.token()
+        with concerning(f"{source}: {key[:100]}"):
+            yield key, _read_value(reader)
+
+
+def _read_value(reader: Reader) -> NDArray[Any]:
+    reader.begin_object()
+    if reader.peek(3) == b"PKL":
+        raise InputError("holds a pickle, which is never loaded: it could run code")
+    if not reader.binary:
+        return reader.array() if reader.peek(64).lstrip(b" \t")[:1] == b"[" else _read_line(reader)
+    if reader.peek(1) == b"\x04":
+        return reader.raw_array(_SIZED_INTEGER, reader.integer())["value"].copy()
+    return _read_compressed(reader) if reader.peek(2) == b"CM" else reader.array()
+
+
+def _read_line(reader: Reader) -> Ints:
+    end = reader.buffer.find(b"\n", reader.position)
+    if end < 0:
+        raise InputError("cut short or corrupt: expected a matrix, or a whole line of integers")
+    values = [parse_number(int, word) for word in reader.take(end - reader.position).split()]
+    if any(abs(value) >= 2**31 for value in values):
+        raise InputError("holds an integer that does not fit in 32 bits")
+    return np.array(values, np.int32)
+
+
+def _read_compressed(reader: Reader) -> Floats:
+    from kaldiio.matio import read_matrix_or_vector
+
+    start = reader.position
+    column_bytes, value_bytes = _COMPRESSED_SIZES[reader.expect(*_COMPRESSED_SIZES)]
+    _, _, rows, columns = reader.unpack("<ffii")
+    if min(rows, columns) < 0:
+        raise InputError(f"corrupt: declares the size {[rows, columns]}")
+    reader.take(columns * (column_bytes + rows * value_bytes))
+    whole = io.BytesIO(BINARY_MARK + reader.buffer[start : reader.position])
+    return np.ascontiguousarray(read_matrix_or_vector(whole), np.float32)
+
+
+def _encode_integers(values: Ints) -> bytes:
+    sized = np.empty(len(values), _SIZED_INTEGER)
+    sized["size"], sized["value"] = 4, values
+    return encode(len(values)) + sized.tobytes()
+
+
+def _cut(matrix: NDArray[Any], rows: str, columns: str) -> NDArray[Any]:
+    if matrix.ndim != 2:
+        raise InputError("only a matrix can have a range")
+    parts = []
+    for text, size, slack in zip(
+        (rows, columns), matrix.shape, (ROWS_PAST_END_ALLOWED, 0), strict=True
+    ):
+        first, last = (0, size - 1) if text == ":" else map(int, text.split(":"))
+        if not (first <= last < size + slack and first < size):
+            raise InputError(f"the range {text} lies outside a matrix of size {matrix.shape}")
+        parts.append(slice(first, last + 1))
+    return np.ascontiguousarray(matrix[tuple(parts)])

@@ -1,0 +1,199 @@
+"""The one way that steps write: atomically, with a record of what the result came from.
+
+Readers report each file they open to `depend_on`, so no step lists its own inputs and none can
+forget one. A result is current while its settings, the program, those inputs and the written
+files are all unchanged.
+"""
+
+import fcntl
+import filecmp
+import functools
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, ClassVar, Self
+
+from pyspk.errors import InputError
+
+log = logging.getLogger(__name__)
+
+RECORD_DIRECTORY = ".pyspk"
+BACKUP_DIRECTORY = ".backup"
+STAMP_VERSION = 1
+
+
+def digest(content: object) -> str:
+    encoded = content if isinstance(content, bytes) else repr(content).encode()
+    return hashlib.sha256(encoded).hexdigest()[:16]
+
+
+def depend_on(path: str | Path) -> None:
+    """Notes that the running step's result depends on `path`, or on its absence."""
+    if Output.running:
+        Output.running.add_input(os.path.abspath(path))
+
+
+def depend_on_unknown() -> None:
+    """Notes an input that cannot be checked later, such as a pipe: the step will always rerun."""
+    if Output.running:
+        Output.running.reusable = False
+
+
+def is_present(path: Path) -> bool:
+    depend_on(path)
+    return path.exists()
+
+
+def read_bytes(path: Path) -> bytes:
+    depend_on(path)
+    return path.read_bytes()
+
+
+def _file_state(path: str | Path) -> list[int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_ino]
+
+
+@functools.cache
+def _program_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return digest(b"".join(source.read_bytes() for source in sources))
+
+
+class Output:
+    """The files that one step writes under `directory`. They appear when its block ends well."""
+
+    running: ClassVar["Output | None"] = None
+
+    def __init__(self, directory: Path, step: str, settings: Mapping[str, object]) -> None:
+        self.directory = Path(os.path.abspath(directory))
+        self.reusable = True
+        self._settings = {name: str(value) for name, value in settings.items()}
+        self._records = self.directory / RECORD_DIRECTORY
+        self._stamp = self._records / f"{step}.json"
+        self._unfinished = self._records / f"{step}.unfinished"
+        self._inputs: dict[str, list[int] | None] = {}
+        self._checked_directories: set[str] = set()
+        self._staged: dict[Path, Path] = {}
+        self._superseded: list[str] = []
+
+    def __enter__(self) -> Self:
+        self._records.mkdir(parents=True, exist_ok=True)
+        self._lock = (self._records / "lock").open("w")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        Output.running = self
+        return self
+
+    def __exit__(
+        self,
+        error_type: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        Output.running = None
+        try:
+            if error is None and self._staged:
+                self._commit()
+        finally:
+            for partial in self._staged.values():
+                partial.unlink(missing_ok=True)
+            self._lock.close()
+
+    def is_current(self) -> bool:
+        stamp = self._previous_stamp()
+        if not stamp or self._unfinished.exists():
+            return False
+        inputs = {path: _file_state(path) for path in stamp["inputs"]}
+        return stamp["fingerprint"] == self._fingerprint(inputs) and all(
+            _file_state(self.directory / name) == state for name, state in stamp["files"].items()
+        )
+
+    def stage(self, name: str | Path) -> Path:
+        """Returns the path to write to, in place of `directory / name`."""
+        final = self.directory / name
+        final.parent.mkdir(parents=True, exist_ok=True)
+        return self._staged.setdefault(final, final.with_name(f".{final.name}.partial"))
+
+    def write(self, name: str | Path, content: str | bytes) -> None:
+        self.stage(name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def supersede(self, names: Iterable[str]) -> None:
+        """Names files that a changed result replaces or outdates. `.backup` keeps them."""
+        self._superseded += names
+
+    def add_input(self, path: str) -> None:
+        if path in self._inputs:
+            return
+        self._inputs[path] = _file_state(path)
+        directory = os.path.dirname(path)
+        if directory not in self._checked_directories:
+            self._checked_directories.add(directory)
+            for marker in Path(directory, RECORD_DIRECTORY).glob("*.unfinished"):
+                if marker != self._unfinished:
+                    raise InputError(f"{directory}: {marker.stem} did not finish; run it again")
+
+    def _fingerprint(self, inputs: Mapping[str, list[int] | None]) -> str:
+        place = [os.getcwd(), str(self.directory)]  # scp files may hold relative paths
+        return digest([_program_digest(), place, self._settings, sorted(inputs.items())])
+
+    def _previous_stamp(self) -> dict[str, Any]:
+        try:
+            stamp = json.loads(self._stamp.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
+        return stamp if stamp.get("version") == STAMP_VERSION else {}
+
+    def _commit(self) -> None:
+        # An identical file is left alone, so that the results made from it stay current.
+        changed = [
+            final
+            for final, partial in self._staged.items()
+            if not (final.exists() and filecmp.cmp(final, partial, shallow=False))
+        ]
+        self._unfinished.touch()
+        self._remove_leftovers()
+        if changed:
+            self._back_up_superseded(set(changed))
+        for final in changed:
+            self._staged[final].replace(final)
+        self._write_stamp()
+        self._unfinished.unlink()
+
+    def _remove_leftovers(self) -> None:
+        """Deletes what this step wrote here last time and not now, unless it was edited since."""
+        for name, state in self._previous_stamp().get("files", {}).items():
+            path = self.directory / name
+            if path not in self._staged and not os.path.isabs(name) and _file_state(path) == state:
+                path.unlink()
+
+    def _back_up_superseded(self, changed: set[Path]) -> None:
+        for name in self._superseded:
+            path, backup = self.directory / name, self.directory / BACKUP_DIRECTORY / name
+            if not path.exists() or (path in self._staged and path not in changed):
+                continue
+            backup.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, backup)
+            if path not in self._staged:
+                path.unlink()
+                log.info("moved the outdated %s to %s", name, backup.parent)
+
+    def _write_stamp(self) -> None:
+        prefix = os.path.join(self.directory, "")
+        stamp = {
+            "version": STAMP_VERSION,
+            "settings": self._settings,
+            "fingerprint": self._fingerprint(self._inputs) if self.reusable else None,
+            "files": {str(path).removeprefix(prefix): _file_state(path) for path in self._staged},
+            "inputs": sorted(self._inputs),
+        }
+        partial = self._stamp.with_suffix(".partial")
+        partial.write_text(json.dumps(stamp, indent=1))
+        partial.replace(self._stamp)
