@@ -1,0 +1,50 @@
+"""Cepstral mean and variance normalisation, with Kaldi's layout of statistics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyspk.arrays import Floats, Utterances
+from pyspk.errors import InputError
+
+VARIANCE_FLOOR = 1e-10
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """Whose statistics to use, and the options of Kaldi's apply-cmvn."""
+
+    scope: str = "speaker"  # or "utterance"
+    norm_means: bool = True
+    norm_vars: bool = False
+    skip_dims: tuple[int, ...] = ()
+
+    def kaldi_options(self) -> str:
+        options = f"--norm-means={self.norm_means} --norm-vars={self.norm_vars}".lower()
+        skipped = ":".join(map(str, self.skip_dims))
+        return f"{options} --skip-dims={skipped}" if skipped else options
+
+
+def cmvn_statistics(frames: Floats) -> Floats:
+    """2 x (D + 1): the sums and the count, above the sums of squares and a zero."""
+    precise = frames.astype(np.float64)
+    statistics = np.zeros((2, frames.shape[1] + 1))
+    statistics[0, :-1] = np.einsum("td->d", precise)
+    statistics[1, :-1] = np.einsum("td,td->d", precise, precise)
+    statistics[0, -1] = len(frames)
+    return statistics
+
+
+def apply_cmvn(utterances: Utterances, statistics: Floats, options: Normalisation) -> Utterances:
+    """Normalises utterance i by `statistics[i]`."""
+    skipped = list(options.skip_dims)
+    if max(skipped, default=0) >= utterances.dim:
+        raise InputError(f"--skip-dims names a column beyond the {utterances.dim} that there are")
+    counts = statistics[:, 0, -1:]
+    means = statistics[:, 0, :-1] / counts
+    variances = np.maximum(statistics[:, 1, :-1] / counts - means**2, VARIANCE_FLOOR)
+    means[:, skipped], variances[:, skipped] = 0.0, 1.0
+    frames = utterances.frames - np.repeat(means.astype(np.float32), utterances.lengths, axis=0)
+    if options.norm_vars:
+        frames /= np.repeat(np.sqrt(variances, dtype=np.float32), utterances.lengths, axis=0)
+    return utterances.with_frames(frames)

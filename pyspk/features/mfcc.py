@@ -1,0 +1,80 @@
+"""Mel-frequency cepstra, as Kaldi's compute-mfcc-feats computes them."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyspk.arrays import Floats
+from pyspk.features.audio import Audio
+from pyspk.features.framing import LOG_FLOOR, windowed_frames
+from pyspk.features.options import FrameOptions
+
+
+@dataclass(frozen=True)
+class MfccOptions(FrameOptions):
+    kind = "mfcc"
+
+    round_to_power_of_two: bool = True
+    num_mel_bins: int = 23
+    low_freq: float = 20.0
+    high_freq: float = 0.0  # if not positive, an offset from the Nyquist frequency
+    num_ceps: int = 13
+    cepstral_lifter: float = 22.0
+    use_energy: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0 < self.num_ceps <= self.num_mel_bins, "--num-ceps is 1 to --num-mel-bins")
+        self.require(
+            0 <= self.low_freq < self.top_frequency <= self.sample_frequency / 2,
+            "--low-freq and --high-freq must rise, and lie between 0 and the Nyquist frequency",
+        )
+        self.require(
+            self.num_mel_bins < self.fft_length and bool(mel_filters(self).any(axis=0).all()),
+            "--num-mel-bins is so large that some bins are empty",
+        )
+
+    @property
+    def top_frequency(self) -> float:
+        return self.high_freq + (self.sample_frequency / 2 if self.high_freq <= 0 else 0)
+
+    @property
+    def fft_length(self) -> int:
+        length = self.window_samples
+        return 1 << (length - 1).bit_length() if self.round_to_power_of_two else length
+
+
+def compute_mfcc(audio: Audio, options: MfccOptions, utterance: str = "") -> Floats:
+    """(frames, num_ceps). Column 0 is log energy, or C0 without `use_energy`."""
+    frames, log_energy = windowed_frames(audio, options, options.fft_length, utterance)
+    spectrum = np.fft.rfft(frames)
+    power = spectrum.real**2 + spectrum.imag**2
+    cepstra = np.log(np.maximum(power @ mel_filters(options), LOG_FLOOR)) @ _liftered_dct(options)
+    if options.use_energy:
+        cepstra[:, 0] = log_energy
+    return cepstra
+
+
+def _mel(frequency: Floats | float) -> Floats:
+    return 1127 * np.log1p(np.asarray(frequency) / 700)
+
+
+@functools.cache
+def mel_filters(options: MfccOptions) -> Floats:
+    """(FFT bins, mel bins): triangles that are linear in mel."""
+    bins = _mel(np.fft.rfftfreq(options.fft_length, 1 / options.sample_frequency))
+    low, high = _mel(options.low_freq), _mel(options.top_frequency)
+    spacing = (high - low) / (options.num_mel_bins + 1)
+    centres = low + spacing * np.arange(1, options.num_mel_bins + 1)
+    return np.maximum(0, 1 - np.abs(bins[:, None] - centres) / spacing).astype(np.float32)
+
+
+@functools.cache
+def _liftered_dct(options: MfccOptions) -> Floats:
+    size, orders = options.num_mel_bins, np.arange(options.num_ceps)
+    basis = np.sqrt(2 / size) * np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, orders))
+    basis[:, 0] = np.sqrt(1 / size)
+    if lifter := options.cepstral_lifter:
+        basis *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
+    return basis.astype(np.float32)

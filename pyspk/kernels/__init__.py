@@ -1,0 +1,39 @@
+"""Compiled kernels: arrays in, arrays out, no checks. Their callers validate.
+
+Use them as `kernels.dtw(...)`. Each loads on first use, because importing numba takes longer
+than most commands that need none of them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyspk.kernels.deltas import add_deltas as add_deltas
+    from pyspk.kernels.framing import cut_frames as cut_frames
+    from pyspk.kernels.gaussians import accumulate_gaussians as accumulate_gaussians
+    from pyspk.kernels.gaussians import score_mixtures as score_mixtures
+    from pyspk.kernels.ica import infomax as infomax
+    from pyspk.kernels.left_to_right import align_left_to_right as align_left_to_right
+    from pyspk.kernels.levels import level_building as level_building
+    from pyspk.kernels.lpc import lpc_cepstra as lpc_cepstra
+    from pyspk.kernels.search import viterbi as viterbi
+    from pyspk.kernels.warping import dtw as dtw
+else:
+    _MODULES = {
+        "accumulate_gaussians": "gaussians",
+        "add_deltas": "deltas",
+        "align_left_to_right": "left_to_right",
+        "cut_frames": "framing",
+        "dtw": "warping",
+        "infomax": "ica",
+        "level_building": "levels",
+        "lpc_cepstra": "lpc",
+        "score_mixtures": "gaussians",
+        "viterbi": "search",
+    }
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(name)
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return globals()[name]
