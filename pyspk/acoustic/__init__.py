@@ -1,0 +1,1 @@
+"""The GMM-HMM recogniser: training, state tying, graphs, alignment and decoding."""

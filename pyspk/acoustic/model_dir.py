@@ -1,0 +1,129 @@
+"""Model, alignment and graph directories."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pyspk.acoustic.graph import GraphCompiler
+from pyspk.acoustic.search import SearchGraph
+from pyspk.arrays import Ints, Utterances
+from pyspk.errors import InputError, concerning, listing
+from pyspk.features.chain import FeatureChain
+from pyspk.kaldi.fst import Fst, encode_fst, read_fst
+from pyspk.kaldi.lang import Lang
+from pyspk.kaldi.model import AcousticModel, encode_model, read_model
+from pyspk.kaldi.stream import parse_number
+from pyspk.kaldi.table import read_archive, write_archive
+from pyspk.kaldi.text import format_symbols, read_symbols, read_text
+from pyspk.kaldi.tree import Tree, encode_tree, read_tree
+from pyspk.output import Output, digest, is_present
+from pyspk.records import format_record, read_record
+
+GRAPH_RECORD = "graph.json"
+
+
+@dataclass(frozen=True)
+class ModelDir:
+    model: AcousticModel
+    tree: Tree
+    chain: FeatureChain
+    phones: Mapping[str, int]
+    # Where `model` was trained on each speaker's own transform: its twin for speakers with none.
+    speaker_independent: AcousticModel | None = None
+
+    @classmethod
+    def read(cls, directory: Path) -> Self:
+        if not is_present(directory / "final.mdl"):
+            raise InputError(f"{directory} is not a model directory: it has no final.mdl")
+        twin = directory / "final.alimdl"
+        return cls(
+            read_model(directory / "final.mdl"),
+            read_tree(directory / "tree"),
+            FeatureChain.read(directory),
+            read_symbols(directory / "phones.txt"),
+            read_model(twin) if is_present(twin) else None,
+        )
+
+    def write(self, output: Output) -> None:
+        output.write("final.mdl", encode_model(self.model))
+        output.write("tree", encode_tree(self.tree))
+        output.write("phones.txt", format_symbols(self.phones))
+        output.supersede(["final.alimdl"])
+        if self.speaker_independent:
+            output.write("final.alimdl", encode_model(self.speaker_independent))
+        self.chain.write_for_model(output)
+
+    @property
+    def unadapted(self) -> AcousticModel:
+        return self.speaker_independent or self.model
+
+    def compiler(self, lang: Lang) -> GraphCompiler:
+        self.check_phones(lang)
+        return GraphCompiler(lang, self.tree, self.model.transitions)
+
+    def check_phones(self, lang: Lang) -> None:
+        differing = {phone for phone, _ in self.phones.items() ^ lang.phones.items()}
+        if real := sorted(phone for phone in differing if not phone.startswith("#")):
+            raise InputError(f"the model and the lang directory differ in phones: {listing(real)}")
+
+    def states_digest(self) -> str:
+        """Equal for models that can share a graph."""
+        return digest([encode_tree(self.tree), list(self.model.transitions.first_id)])
+
+    def means_digest(self) -> str:
+        """Equal for models that can share speaker transforms."""
+        return digest(self.model.mixtures.means.astype(np.float32).tobytes())
+
+
+def write_alignments(output: Output, utterances: Utterances, alignment: Ints) -> None:
+    parts = np.split(alignment, utterances.offsets[1:-1])
+    write_archive(output, "ali.1.gz", zip(utterances.keys, parts, strict=True))
+    output.write("num_jobs", "1\n")
+
+
+def read_alignments(directory: Path, model: AcousticModel, utterances: Utterances) -> Ints:
+    """One transition-id for each row of `utterances.frames`."""
+    if not is_present(directory / "num_jobs"):
+        raise InputError(f"{directory} holds no alignments; steps/align_si.sh makes them")
+    jobs = range(1, parse_number(int, read_text(directory / "num_jobs")) + 1)
+    found = dict(entry for job in jobs for entry in read_archive(directory / f"ali.{job}.gz"))
+    if missing := [key for key in utterances.keys if key not in found]:
+        raise InputError(f"{directory} has no alignment of {listing(missing)}")
+    for key, length in zip(utterances.keys, utterances.lengths, strict=True):
+        if found[key].shape != (length,):
+            raise InputError(
+                f"{directory}: {key} has {length} frames, but {len(found[key])} aligned"
+            )
+    alignment = np.concatenate([found[key] for key in utterances.keys])
+    transitions = model.transitions
+    if alignment.dtype.kind != "i" or not 0 < alignment.min() <= alignment.max() < len(
+        transitions.pdf
+    ):
+        raise InputError(f"{directory}: the alignments do not belong to its final.mdl")
+    if not np.isin(utterances.offsets[:-1], transitions.phone_starts(alignment)).all():
+        raise InputError(f"{directory}: an alignment begins or ends in the middle of a phone")
+    return alignment
+
+
+def write_graph(output: Output, graph: Fst, lang: Lang, model_dir: ModelDir) -> None:
+    output.write("HCLG.fst", encode_fst(graph))
+    output.write("words.txt", format_symbols(lang.words))
+    output.write("phones.txt", format_symbols(lang.phones))
+    output.write(GRAPH_RECORD, format_record({"states": model_dir.states_digest()}))
+
+
+def read_graph(directory: Path, model_dir: ModelDir) -> tuple[SearchGraph, dict[int, str]]:
+    """Our graph or Kaldi's, and the word that each of its labels stands for."""
+    if is_present(directory / GRAPH_RECORD):
+        record = read_record(directory / GRAPH_RECORD, "utils/mkgraph.sh", "states")
+        if record["states"] != model_dir.states_digest():
+            raise InputError(f"{directory} was made for another model; run utils/mkgraph.sh again")
+    words = {number: word for word, number in read_symbols(directory / "words.txt").items()}
+    fst = read_fst(directory / "HCLG.fst")
+    with concerning(directory):
+        if not np.isin(fst.arcs["olabel"], list(words)).all():
+            raise InputError("the graph has words that words.txt lacks")
+        return SearchGraph(fst, model_dir.model.transitions), words

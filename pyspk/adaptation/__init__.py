@@ -1,0 +1,1 @@
+"""Speaker adaptation: ICA feature transforms, their smoothing, and MLLR."""

@@ -1,0 +1,92 @@
+"""ICA of the cepstra by Infomax: W_SI, W_SD and W_smooth.
+
+Each matrix has the size of the static features. Column 0 is log energy, which passes unchanged.
+"""
+
+import logging
+
+import numpy as np
+
+from pyspk import kernels
+from pyspk.arrays import Floats
+from pyspk.errors import InputError
+
+log = logging.getLogger(__name__)
+
+TOLERANCE = 1e-4
+MAX_ITERATIONS = 20_000
+MIN_FRAMES_PER_DIMENSION = 5
+SMALLEST_EIGENVALUE = 1e-6  # of the correlation matrix
+# From N frames, each entry of the gradient is uncertain by about 1 / sqrt(N), and the largest of
+# them by about three times that. Going further fits the sample: W_SD turns away from W_SI, and
+# its rows stop meaning what the model was trained on.
+SAMPLING_ERRORS = 3.0
+
+
+def learn_w_si(frames: Floats, tolerance: float = TOLERANCE) -> Floats:
+    """The speaker-independent matrix, from the pooled (N, D) frames of many speakers."""
+    cepstra = _centred_cepstra(frames)
+    whitening = _whitening(cepstra)
+    if whitening is None:
+        raise InputError(
+            f"ICA needs {MIN_FRAMES_PER_DIMENSION} frames for each cepstrum, and cepstra that "
+            f"are neither constant nor copies of each other; there are {len(frames)} frames"
+        )
+    unmixing, iterations, residual = kernels.infomax(cepstra, whitening, tolerance, MAX_ITERATIONS)
+    if not residual <= tolerance:
+        raise InputError(
+            f"Infomax did not converge: after {iterations} iterations the gradient is "
+            f"{residual:.2g}, and the tolerance {tolerance:g}"
+        )
+    log.info("Infomax converged in %d iterations on %d frames", iterations, len(frames))
+    return _passing_energy(unmixing)
+
+
+def learn_w_sd(frames: Floats, w_si: Floats) -> Floats:
+    """One speaker's matrix, or `w_si` itself where the frames are too few to tell.
+
+    It starts from `w_si` without whitening again, so that the rows of the two correspond.
+    """
+    cepstra = _centred_cepstra(frames)
+    if _whitening(cepstra) is None:
+        return w_si
+    tolerance = SAMPLING_ERRORS / np.sqrt(len(frames))
+    start = np.ascontiguousarray(w_si[1:, 1:], np.float64)
+    unmixing, _, residual = kernels.infomax(cepstra, start, tolerance, MAX_ITERATIONS)
+    if not residual <= tolerance:
+        log.warning("Infomax did not converge on a speaker's %d frames; using W_SI", len(frames))
+        return w_si
+    return _passing_energy(unmixing)
+
+
+def smooth(w_si: Floats, w_sd: Floats, alpha: float) -> Floats:
+    return (1 - alpha) * w_si + alpha * w_sd
+
+
+def learn_w_smooth(frames: Floats, w_si: Floats, alpha: float) -> Floats:
+    return smooth(w_si, learn_w_sd(frames, w_si), alpha) if alpha else w_si
+
+
+def _centred_cepstra(frames: Floats) -> Floats:
+    cepstra = frames[:, 1:]
+    return np.ascontiguousarray(cepstra - cepstra.mean(axis=0, dtype=np.float64), np.float32)
+
+
+def _whitening(cepstra: Floats) -> Floats | None:
+    """The whitening matrix that changes the standardised cepstra least, if they allow one."""
+    if not 0 < MIN_FRAMES_PER_DIMENSION * cepstra.shape[1] <= len(cepstra):
+        return None
+    covariance = np.atleast_2d(np.cov(cepstra, rowvar=False))
+    spread = np.sqrt(np.diag(covariance))
+    if spread.min() <= SMALLEST_EIGENVALUE * spread.max():
+        return None
+    values, vectors = np.linalg.eigh(covariance / np.outer(spread, spread))
+    if values[0] < SMALLEST_EIGENVALUE:
+        return None
+    return (vectors / np.sqrt(values)) @ vectors.T / spread
+
+
+def _passing_energy(unmixing: Floats) -> Floats:
+    matrix = np.eye(len(unmixing) + 1)
+    matrix[1:, 1:] = unmixing
+    return matrix
