@@ -1,0 +1,123 @@
+"""The tables of the report: ours, beside the two papers'."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pyspk.evaluation.results import Results
+
+# Park and Kim (2002): error reduction over MFCC with MLLR, %, matched and mismatched.
+PUBLISHED_REDUCTION = {
+    "ica_si": {"clean": 17.9, "noisy": 19.1},
+    "ica_sd": {"clean": 12.0, "noisy": 0.0},
+    "ica_oracle": {"clean": 35.4, "noisy": 35.9},  # the paper chose alpha on the test speech
+}
+# Kim and Kim (2003): EER %, and the mean log-likelihood of true trials.
+PUBLISHED_VERIFICATION = {
+    "kmeans": (1.92, -16.14),
+    "level_building": (2.20, -16.29),
+    "level_building_dtw": (1.44, -15.98),
+    "energy_weighted": (1.35, None),
+}
+_RECOGNITION_ORDER = ("mfcc", "ica_si", "ica_alpha", "ica_sd", "ica_smooth", "ica_oracle")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def report_tables(results: Results) -> Iterator[Table]:
+    if results.recognition:
+        yield _word_error_table(results)
+        yield _error_reduction_table(results)
+    for condition in _conditions(results.verification):
+        yield _verification_table(results, condition)
+
+
+def _word_error_table(results: Results) -> Table:
+    conditions = _conditions(results.recognition)
+    amounts = sorted({words for _, _, words in results.recognition})
+    percent = {key: errors.percent for key, errors in results.recognition.items()}
+
+    def cell(system: str, words: int) -> str:
+        return " / ".join(_number(percent.get((system, c, words)), 2) for c in conditions)
+
+    tests = max(errors.words for errors in results.recognition.values())
+    return Table(
+        "Word error rate",
+        f"WER %, {' / '.join(conditions)}, on {tests:,} test words, by the number of adaptation "
+        "words. Oracle rows choose each speaker's alpha on the test speech: they are bounds.",
+        ["System", *(f"{words} words" for words in amounts)],
+        [[system, *(cell(system, n) for n in amounts)] for system in _recognisers(results)],
+    )
+
+
+def _error_reduction_table(results: Results) -> Table:
+    conditions = _conditions(results.recognition)
+    words = max(words for _, _, words in results.recognition)
+    rows = []
+    for system in _recognisers(results):
+        if not system.startswith(("mfcc", "ica_alpha")):
+            ours = [_number(results.error_reduction(system, c, words), 1) for c in conditions]
+            published = PUBLISHED_REDUCTION.get(system.rpartition("_")[0], {})
+            theirs = " / ".join(_number(value, 1) for value in published.values())
+            rows.append([system, *ours, theirs or "-"])
+    return Table(
+        "Error reduction over MFCC",
+        f"Percentage of the errors of MFCC with the same form of MLLR, at {words} adaptation "
+        "words. The published figures (Park and Kim, 2002) come from another corpus.",
+        ["System", *conditions, "Published, clean / noisy"],
+        rows,
+    )
+
+
+def _verification_table(results: Results, condition: str) -> Table:
+    kinds = list(dict.fromkeys(kind for _, _, kind in results.verification))
+    systems = {system for system, tested, _ in results.verification if tested == condition}
+    rows, unscored = [], 0
+    for system in sorted(systems, key=lambda name: (_rank(name, PUBLISHED_VERIFICATION), name)):
+        figures = [results.verification[system, condition, kind] for kind in kinds]
+        unscored = max(unscored, figures[0].unscored_targets)
+        published = PUBLISHED_VERIFICATION.get(system, (None, None))
+        rows.append([
+            system,
+            " / ".join(_number(figure.eer_percent, 2) for figure in figures),
+            " / ".join(_number(figure.min_dcf, 3) for figure in figures),
+            _number(figures[0].mean_target_score, 2),
+            *([" / ".join(_number(x, 2) for x in published)] if condition == "clean" else []),
+        ])  # fmt: skip
+    names = [kind.replace("_", " ") for kind in kinds]
+    counts = [f"{f.nontargets:,} {name}" for f, name in zip(figures, names, strict=True)]
+    caption = f"{figures[0].targets:,} true trials against {' / '.join(counts)} trials."
+    header = ["System", "EER %", "minDCF", "True log-likelihood"]
+    if unscored:
+        caption += f" The mean leaves out up to {unscored} true trials rejected as too short."
+    if condition == "clean":
+        caption += " The published figures (Kim and Kim, 2003) come from another corpus."
+        header.append("Published EER / log-likelihood")
+    return Table(f"Verification, {condition}", caption, header, rows)
+
+
+def _conditions(keys: Iterable[tuple[str, str, object]]) -> list[str]:
+    names = {condition for _, condition, _ in keys}
+    return sorted(names, key=lambda name: (name != "clean", name != "noisy", name))
+
+
+def _recognisers(results: Results) -> list[str]:
+    def order(name: str) -> tuple[bool, bool, int, str]:
+        parts = name.split("_")
+        families = [family for family in _RECOGNITION_ORDER if name.startswith(family)]
+        return "diag" in parts, "sat" in parts, _rank("".join(families), _RECOGNITION_ORDER), name
+
+    return sorted({system for system, _, _ in results.recognition}, key=order)
+
+
+def _rank(name: str, order: Iterable[str]) -> int:
+    return [*order, name].index(name)
+
+
+def _number(value: float | None, decimals: int) -> str:
+    return "-" if value is None else f"{value:.{decimals}f}"

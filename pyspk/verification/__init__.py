@@ -1,0 +1,1 @@
+"""Passphrase verification: blind segmentation, enrolment and scoring."""

@@ -1,0 +1,84 @@
+"""Blind segmentation: cutting takes of one phrase into states, with no transcript.
+
+A take is (N, D) float32 with log energy in column 0. Its boundaries are the L + 1 frame numbers,
+from 0 to N, between its L segments.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyspk import kernels
+from pyspk.arrays import Floats, Ints, Utterances
+from pyspk.errors import InputError
+from pyspk.verification.passphrase import Passphrase
+
+MAX_KMEANS_ITERATIONS = 100
+
+
+def spectral_variation(take: Floats) -> Floats:
+    """The length of each frame's delta-cepstrum vector."""
+    cepstra = np.concatenate([take[:1, 1:], take[:, 1:], take[-1:, 1:]])
+    return np.linalg.norm(cepstra[2:] - cepstra[:-2], axis=1) / 2
+
+
+def count_segments(take: Floats) -> int:
+    """The number of local peaks of the spectral variation, and at least one."""
+    variation = spectral_variation(take)
+    inner = variation[1:-1]
+    return max(1, int(np.count_nonzero((inner > variation[:-2]) & (inner >= variation[2:]))))
+
+
+def level_building(take: Floats, num_segments: int) -> Ints:
+    """The boundaries that leave frames nearest to their segment's mean."""
+    if not 1 <= num_segments <= len(take):
+        raise InputError(f"cannot cut {len(take)} frames into {num_segments} segments")
+    return kernels.level_building(np.ascontiguousarray(take, np.float32), num_segments)[1]
+
+
+def by_kmeans(takes: Sequence[Floats]) -> list[Ints]:
+    """Starts from equal segments, then estimates and realigns until nothing moves."""
+    edges = np.arange(_common_count(takes) + 1)
+    stacked = Utterances.stack({str(index): take for index, take in enumerate(takes)})
+    boundaries: list[Ints] = [edges * len(take) // edges[-1] for take in takes]
+    for _ in range(MAX_KMEANS_ITERATIONS):
+        states, _ = Passphrase.estimate(takes, boundaries).align(stacked)
+        previous = boundaries
+        boundaries = [np.searchsorted(s, edges) for s in np.split(states, stacked.offsets[1:-1])]
+        if np.array_equal(boundaries, previous):
+            break
+    return boundaries
+
+
+def by_level_building(takes: Sequence[Floats]) -> list[Ints]:
+    count = _common_count(takes)
+    return [level_building(take, count) for take in takes]
+
+
+def by_level_building_and_dtw(takes: Sequence[Floats]) -> list[Ints]:
+    """Segments the take that is nearest to the others, and warps its boundaries onto them.
+
+    A take that is faster than that one may get empty segments.
+    """
+    distances = np.zeros(len(takes))
+    paths = {}
+    for first, second in itertools.combinations(range(len(takes)), 2):
+        cost, path = kernels.dtw(takes[first], takes[second])
+        distances[[first, second]] += cost / (len(takes[first]) + len(takes[second]))
+        paths[first, second], paths[second, first] = path, path[:, ::-1]
+    reference = int(np.argmin(distances))
+    boundaries = level_building(takes[reference], count_segments(takes[reference]))
+    return [
+        boundaries if index == reference else transfer(boundaries, paths[reference, index])
+        for index in range(len(takes))
+    ]
+
+
+def transfer(boundaries: Ints, path: Ints) -> Ints:
+    """Each segment starts at the first frame that the path pairs with its own first frame."""
+    return np.append(path[np.searchsorted(path[:, 0], boundaries[:-1]), 1], path[-1, 1] + 1)
+
+
+def _common_count(takes: Sequence[Floats]) -> int:
+    return min(round(float(np.mean([count_segments(take) for take in takes]))), *map(len, takes))

@@ -1,0 +1,18 @@
+"""The published front end's last step: endpoints, and log energy between 0 and 1."""
+
+import numpy as np
+
+from pyspk.arrays import Floats
+from pyspk.features.endpoints import find_endpoints
+
+ENDPOINT_THRESHOLD = 0.15
+
+
+def prepare_take(features: Floats, threshold: float = ENDPOINT_THRESHOLD) -> tuple[Floats, int]:
+    """The speech in (N, D) features whose column 0 is log energy, and its first frame."""
+    speech = find_endpoints(features[:, 0], threshold)
+    take = np.array(features[speech], np.float32, order="C")
+    energy = take[:, 0]
+    energy -= energy.min()
+    energy /= energy.max() or 1.0
+    return take, speech.start
