@@ -1,0 +1,35 @@
+# Every setting of run.sh. conf/<corpus>.yaml overrides these, and --config overrides both.
+# Paths are relative to the recipe's root.
+
+# Stage 0: where a public corpus comes from.
+download_url: ""  # of a zip archive; {commit} is filled in
+commit: ""
+
+# Stage 1: the protocol.
+lexicon: ""
+credit: ""  # opens the report
+sample_rate: 8000  # noise is added at this rate; keep it equal to that of the front ends
+conditions:  # enrolment and training are always clean
+  clean: {}
+  noisy: {snr: 15}  # white noise; add `noise: FILE`, relative to the corpus, for a recording
+folds: [0, 1, 2]  # fold k tests the speakers whose number is k modulo 3
+training_takes: 1-5
+adaptation_take: 1
+adaptation_words: [0, 5, 10, 40]  # the first so many, in alphabetical order
+recognition_takes: 2-5
+enrolment_takes: 1-3
+verification_takes: 4-5
+
+# Stage 2
+mfcc_config: conf/mfcc.conf
+lpcc_config: conf/lpcc.conf
+
+# Stage 4
+leaves: 600
+gaussians: 0  # one a state, as published
+
+# Stage 5
+mllr_forms: [full, diag]
+
+# Stage 7
+verification_methods: [kmeans, level_building, level_building_dtw, energy_weighted]

@@ -1,0 +1,209 @@
+"""Merges and checks the recipe's YAML settings, and prints them as shell assignments."""
+
+import argparse
+import math
+import re
+import shlex
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+
+from pyspk.adaptation.mllr import FORMS
+from pyspk.errors import InputError, concerning, listing, suggestion
+from pyspk.kaldi.text import read_text
+from pyspk.output import Output
+from pyspk.records import format_record, read_record
+from pyspk.verification.methods import METHODS
+
+CORPORA = ("demo", "asc")
+NUM_FOLDS = 3
+MAX_TAKE = 99  # ids hold two digits
+RESERVED_DIRECTORIES = ("corpus", "lang", "lang_test", "local", "log", "lpcc", "mfcc", "trimmed")
+
+Parser = Callable[[Any], Any]
+
+
+def expect(is_met: object, expectation: str, value: Any) -> Any:
+    if not is_met:
+        raise InputError(f"expected {expectation}, not {value!r}")
+    return value
+
+
+def text(value: Any) -> str:
+    return expect(isinstance(value, str), "text", value)
+
+
+def whole(least: int) -> Parser:
+    return lambda v: expect(type(v) is int and v >= least, f"a whole number from {least} up", v)
+
+
+def one_of(choices: Collection[object]) -> Parser:
+    return lambda value: expect(value in list(choices), f"one of {listing(choices)}", value)
+
+
+def list_of(parse: Parser) -> Parser:
+    def parse_list(value: Any) -> list[Any]:
+        expect(isinstance(value, list) and value, "a list such as [a, b]", value)
+        return list(dict.fromkeys(map(parse, value)))
+
+    return parse_list
+
+
+def takes(value: Any) -> list[int]:
+    match = re.fullmatch(r"(\d+)(?:-(\d+))?", str(value))
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    expect(1 <= first <= last <= MAX_TAKE, "a take, or a range such as 2-5", value)
+    return list(range(first, last + 1))
+
+
+def noise_conditions(value: Any) -> dict[str, dict[str, Any]]:
+    expect(isinstance(value, dict) and value.get("clean") == {}, "`clean: {}` among them", value)
+    for name, noise in value.items():
+        is_usable = re.fullmatch(r"(?!fold\d)[a-z]\w*", text(name), re.ASCII)
+        expect(is_usable and name not in RESERVED_DIRECTORIES, "a name such as boiler15", name)
+        if name != "clean":
+            is_known = isinstance(noise, dict) and noise.keys() <= {"snr", "noise"}
+            has_snr = is_known and type(noise.get("snr")) in (int, float)
+            expect(has_snr and math.isfinite(noise["snr"]), "{snr: DB, noise: FILE}", noise)
+            text(noise.get("noise", ""))
+    return value
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each setting's type and parser. conf/recipe.yaml has the defaults and the meanings."""
+
+    download_url: Annotated[str, text]
+    commit: Annotated[str, text]
+    lexicon: Annotated[str, text]
+    credit: Annotated[str, text]
+    sample_rate: Annotated[int, whole(1)]
+    conditions: Annotated[dict[str, dict[str, Any]], noise_conditions]
+    folds: Annotated[list[int], list_of(one_of(range(NUM_FOLDS)))]
+    training_takes: Annotated[list[int], takes]
+    adaptation_take: Annotated[int, whole(1)]
+    adaptation_words: Annotated[list[int], list_of(whole(0))]
+    recognition_takes: Annotated[list[int], takes]
+    enrolment_takes: Annotated[list[int], takes]
+    verification_takes: Annotated[list[int], takes]
+    mfcc_config: Annotated[str, text]
+    lpcc_config: Annotated[str, text]
+    leaves: Annotated[int, whole(1)]
+    gaussians: Annotated[int, whole(0)]
+    mllr_forms: Annotated[list[str], list_of(one_of(FORMS))]
+    verification_methods: Annotated[list[str], list_of(one_of(METHODS))]
+
+    def __post_init__(self) -> None:
+        if self.adaptation_take in self.recognition_takes:
+            raise InputError(f"take {self.adaptation_take} cannot serve to adapt and to test")
+        if shared := sorted(set(self.enrolment_takes) & set(self.verification_takes)):
+            raise InputError(f"take {listing(shared)} cannot serve to enrol and to test")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Reads the settings that run.sh saved."""
+        return cls(**read_record(path, "run.sh", *PARSERS))
+
+    @property
+    def recogniser_takes(self) -> set[int]:
+        return {*self.training_takes, self.adaptation_take, *self.recognition_takes}
+
+    @property
+    def all_takes(self) -> list[int]:
+        return sorted({*self.recogniser_takes, *self.enrolment_takes, *self.verification_takes})
+
+
+PARSERS = {name: kind.__metadata__[0] for name, kind in Settings.__annotations__.items()}
+# The first stage that each setting bears on. The rest matter only from the stage that reads them.
+FIRST_STAGE = {
+    **dict.fromkeys(("lexicon", "sample_rate", "conditions", "folds", "adaptation_words"), 1),
+    **dict.fromkeys((name for name in PARSERS if "_take" in name), 1),
+    **dict.fromkeys(("mfcc_config", "lpcc_config"), 2),
+    **dict.fromkeys(("leaves", "gaussians"), 4),
+}
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    content = read_text(path)
+    with concerning(path):
+        try:
+            values = yaml.safe_load(content) or {}
+        except yaml.YAMLError as error:
+            raise InputError(f"not valid YAML: {error}") from None
+        expect(isinstance(values, dict), "lines of `name: value`", values)
+        for name, value in values.items():
+            if name not in PARSERS:
+                raise InputError(f"no setting {name}{suggestion(str(name), PARSERS)}")
+            with concerning(name):
+                values[name] = PARSERS[name](value)
+    return values
+
+
+def refuse_skipped_changes(values: dict[str, Any], saved: Path, stage: int) -> None:
+    """A changed setting must not be paired with the outputs of a stage that is skipped."""
+    earlier = read_record(saved, "run.sh")
+    skipped = {
+        name: first
+        for name, first in FIRST_STAGE.items()
+        if first < stage and values[name] != earlier.get(name)
+    }
+    if skipped:
+        raise InputError(
+            f"{listing(skipped)} changed since the last run ({saved}); "
+            f"give the same settings, or start from --stage {min(skipped.values())}"
+        )
+
+
+def shell_assignments(settings: Settings) -> str:
+    noises = settings.conditions.values()
+    scalars = ("sample_rate", "mfcc_config", "lpcc_config", "leaves", "gaussians", "credit")
+    arrays: dict[str, list[Any]] = {
+        "conditions": list(settings.conditions),
+        "snrs": [noise.get("snr", "") for noise in noises],
+        "noises": [noise.get("noise", "") for noise in noises],
+        "folds": [f"fold{fold}" for fold in settings.folds],
+        "adaptation_words": settings.adaptation_words,
+        "verification_methods": settings.verification_methods,
+    }
+    lines = [f"{name}={shlex.quote(str(getattr(settings, name)))}" for name in scalars]
+    lines += [f"{name}=({shlex.join(map(str, items))})" for name, items in arrays.items()]
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--config", default="")
+    parser.add_argument("--test-takes", default="")
+    parser.add_argument("--stage", type=int, default=0)
+    parser.add_argument("corpus")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("exp", type=Path)
+    args = parser.parse_args()
+
+    with concerning("--corpus"):
+        one_of(CORPORA)(args.corpus)
+    values: dict[str, Any] = {}
+    for name in filter(None, ["conf/recipe.yaml", f"conf/{args.corpus}.yaml", args.config]):
+        values |= read_yaml(Path(name))
+    if args.test_takes:
+        with concerning("--test-takes"):
+            values["recognition_takes"] = values["verification_takes"] = takes(args.test_takes)
+    if missing := PARSERS.keys() - values.keys():
+        raise InputError(f"conf/recipe.yaml lacks {listing(sorted(missing))}")
+    settings = Settings(**values)
+
+    saved = args.exp / "settings.json"
+    if args.stage > 1 and not (args.data / "clean" / "utt2spk").exists():
+        raise InputError(f"{args.data} has not been prepared; start from --stage 0")
+    if saved.exists():
+        refuse_skipped_changes(values, saved, args.stage)
+    with Output(args.exp, "settings", {}) as output:
+        output.write(saved.name, format_record(values))
+    print(shell_assignments(settings))
+
+
+if __name__ == "__main__":
+    main()

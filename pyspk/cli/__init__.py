@@ -1,0 +1,1 @@
+"""The `pyspk` command: options, logging and exit codes."""

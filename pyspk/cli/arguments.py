@@ -1,0 +1,64 @@
+"""Argument types, and the options that many steps share."""
+
+import math
+import os
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+Number = TypeVar("Number", int, float)
+
+DEFAULT_THREADS = min(4, os.cpu_count() or 1)
+
+
+def boolean(text: str) -> bool:
+    if text not in ("true", "false"):
+        raise ArgumentTypeError(f"expected true or false, not {text}")
+    return text == "true"
+
+
+def _bounded(
+    kind: Callable[[str], Number], low: float, high: float, description: str
+) -> Callable[[str], Number]:
+    def parse(text: str) -> Number:
+        try:
+            if low <= (value := kind(text)) <= high and math.isfinite(value):
+                return value
+        except ValueError:
+            pass
+        raise ArgumentTypeError(f"expected {description}, not {text}")
+
+    return parse
+
+
+count = _bounded(int, 0, math.inf, "a whole number from 0 up")
+positive_count = _bounded(int, 1, math.inf, "a whole number from 1 up")
+real = _bounded(float, -math.inf, math.inf, "a number")
+non_negative = _bounded(float, 0, math.inf, "a number from 0 up")
+positive = _bounded(float, math.ulp(0), math.inf, "a number above 0")
+fraction = _bounded(float, 0, 1, "a number from 0 to 1")
+
+
+def directory(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise ArgumentTypeError(f"no such directory: {text}")
+    return Path(text)
+
+
+def _launcher(text: str) -> str:
+    if Path(next(iter(text.split()), "")).name != "run.pl":
+        raise ArgumentTypeError(f"steps run on this machine only: expected run.pl, not {text}")
+    return text
+
+
+def add_directories(parser: ArgumentParser, *inputs: str, out: str) -> None:
+    """Positional input directories, and then the one to write."""
+    for name in inputs:
+        parser.add_argument(name.replace("-", "_"), metavar=name, type=directory)
+    parser.add_argument("out", metavar=out, type=Path)
+
+
+def add_job_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--nj", type=positive_count, default=DEFAULT_THREADS, help="threads")
+    parser.add_argument("--cmd", type=_launcher, default="run.pl", help="run.pl: this machine")

@@ -1,0 +1,55 @@
+"""The options by which training steps choose their feature chain."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
+from typing import Any
+
+from pyspk.arrays import Utterances
+from pyspk.cli import arguments
+from pyspk.errors import InputError
+from pyspk.features.chain import FeatureChain
+from pyspk.features.cmvn import Normalisation
+from pyspk.features.store import normalise, read_description, read_features
+from pyspk.kaldi.data_dir import DataDir
+
+
+def add_normalisation_options(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--cmvn-scope",
+        choices=("speaker", "utterance"),
+        help=f"whose statistics normalise an utterance (default: {default})",
+    )
+    parser.add_argument(
+        "--cmvn-opts",
+        type=_cmvn_options,
+        help='--norm-means, --norm-vars and --skip-dims of apply-cmvn, as in "--norm-vars=true"',
+    )
+
+
+def chosen_normalisation(args: Namespace, inherited: Normalisation | None = None) -> Normalisation:
+    base = inherited or Normalisation()
+    if args.cmvn_opts is not None:
+        base = Normalisation(base.scope, **args.cmvn_opts)
+    if base.norm_vars and not base.norm_means:
+        raise InputError("--norm-vars=true needs --norm-means=true")
+    return replace(base, scope=args.cmvn_scope or base.scope)
+
+
+def new_chain(data: DataDir, normalisation: Normalisation) -> tuple[FeatureChain, Utterances]:
+    """A chain without ICA for the features of `data`, and their normalised statics."""
+    features = read_features(data)
+    chain = FeatureChain(read_description(data), features.dim, normalisation)
+    return chain, normalise(data, features, normalisation)
+
+
+def _cmvn_options(text: str) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for option in text.split():
+        name, _, value = option.partition("=")
+        if name in ("--norm-means", "--norm-vars"):
+            options[name[2:].replace("-", "_")] = arguments.boolean(value or "true")
+        elif name == "--skip-dims":
+            options["skip_dims"] = tuple(map(arguments.count, value.split(":")))
+        else:
+            raise ArgumentTypeError(f"{name} is not supported")
+    return options

@@ -1,0 +1,130 @@
+"""Commands that make a new data directory from the audio or the features of another."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from pyspk.arrays import Floats
+from pyspk.cli import arguments
+from pyspk.cli.command import Step, require_new_directory
+from pyspk.errors import InputError
+from pyspk.features.audio import Audio, encode_wav, map_audio, read_audio
+from pyspk.features.endpoints import find_endpoints
+from pyspk.features.noise import add_noise, generator_for
+from pyspk.features.store import (
+    archive_name,
+    iterate_features,
+    read_description,
+    read_frame_shift,
+    write_features,
+)
+from pyspk.kaldi.data_dir import FEATURE_FILES, FEATURE_RECORD, DataDir
+from pyspk.output import Output
+from pyspk.records import format_record
+
+_RECORDING_FILES = ("wav.scp", "segments", "reco2dur", "reco2file_and_channel")
+DEFAULT_FRAME_LENGTH = 25.0  # ms, for features that have no record
+
+
+class AddNoise(Step):
+    """Mixes white or recorded noise into every utterance, at a given SNR.
+
+    The SNR is against the mean power of the whole utterance, after any resampling. The noise is
+    seeded by the utterance id. The new directory holds one 16-bit WAV file for each utterance.
+
+    Example: utils/add_noise.sh --snr 15 --sample-frequency 8000 data/test data/test_noisy
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--snr", type=arguments.real, default=15.0, help="in dB")
+        parser.add_argument(
+            "--noise", type=Path, help="a recording (default: white Gaussian noise)"
+        )
+        parser.add_argument(
+            "--sample-frequency",
+            type=arguments.positive_count,
+            help="resample first, so that all the noise lies in the band that features cover",
+        )
+        arguments.add_job_options(parser)
+        arguments.add_directories(parser, "data", out="out-data")
+
+    def run(self, args: Namespace, output: Output) -> str:
+        require_new_directory(output, args.data)
+        data = DataDir(args.data)
+        recording = read_audio(str(args.noise)) if args.noise else None
+        if recording and not recording.samples.any():
+            raise InputError(f"{args.noise} is silent")
+        noise_at: dict[int, Floats] = {}
+
+        def mix(key: str, audio: Audio) -> bytes:
+            audio = audio.downsampled(args.sample_frequency or audio.rate)
+            if recording and audio.rate not in noise_at:
+                noise_at[audio.rate] = recording.resampled(audio.rate).samples
+            generator, noise = generator_for(key, "noise"), noise_at.get(audio.rate)
+            return encode_wav(
+                Audio(add_noise(audio.samples, args.snr, generator, noise), audio.rate)
+            )
+
+        contents = data.contents(without=(*FEATURE_FILES, *_RECORDING_FILES))
+        paths = contents.tables["wav.scp"] = {}
+        for index, (key, wav) in enumerate(map_audio(mix, data, "mixing", args.nj)):
+            # The number keeps ids apart that differ only in case, or after the cut.
+            name = Path("wav", f"{index:06d}-{quote(key, safe='')[:100]}.wav")
+            output.write(name, wav)
+            paths[key] = str(output.directory / name)
+        contents.write(output)
+        output.supersede(FEATURE_FILES)
+        return f"{len(paths)} utterances at {args.snr:g} dB"
+
+
+class TrimToEndpoints(Step):
+    """Cuts the features of each utterance down to its speech, found from log energy.
+
+    Column 0 becomes the log energy relative to the utterance's peak; to keep it so, train with
+    --cmvn-opts "--skip-dims=0". The new `segments` file says what was kept.
+
+    Example: steps/trim_to_endpoints.sh data/train data/train_trimmed
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--threshold",
+            type=arguments.fraction,
+            default=0.3,
+            help="speech starts this far from the noise floor to the peak",
+        )
+        parser.add_argument(
+            "--margin", type=arguments.non_negative, default=0.12, help="seconds kept on each side"
+        )
+        arguments.add_directories(parser, "data", out="out-data")
+
+    def run(self, args: Namespace, output: Output) -> str:
+        require_new_directory(output, args.data)
+        data = DataDir(args.data)
+        description, shift, originals = (
+            read_description(data),
+            read_frame_shift(data),
+            data.segments(),
+        )
+        overhang = description.get("frame_length", DEFAULT_FRAME_LENGTH) / 1000 - shift
+        segments = {}
+
+        def trimmed() -> Iterator[tuple[str, Floats]]:
+            for key, frames in iterate_features(data):
+                kept = find_endpoints(frames[:, 0], args.threshold, round(args.margin / shift))
+                whole = originals[key]
+                start, end = (whole.start + frame * shift for frame in (kept.start, kept.stop))
+                segments[key] = f"{whole.recording} {start:.4f} {end + overhang:.4f}"
+                frames[:, 0] -= frames[:, 0].max()
+                yield key, frames[kept]
+
+        contents = data.contents(without=("feats.scp", "cmvn.scp", "vad.scp", "utt2dur"))
+        archive = archive_name("feats", data.table("feats.scp"), args.threshold, args.margin)
+        contents.tables.update(write_features(output, archive, trimmed()), segments=segments)
+        applied = f"threshold {args.threshold:g} and margin {args.margin:g}"
+        contents.files[FEATURE_RECORD] = format_record(
+            {**description, "endpoints": applied}
+        ).encode()
+        contents.write(output)
+        return f"kept {sum(map(int, contents.tables['utt2num_frames'].values()))} frames"

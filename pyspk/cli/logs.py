@@ -1,0 +1,42 @@
+"""Messages: a few on the console, and all of them in each step's log."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_LOGGER = logging.getLogger("pyspk")
+
+
+class _ConsoleFormatter(logging.Formatter):
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self._label = label
+
+    def format(self, record: logging.LogRecord) -> str:
+        severity = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        return f"{self._label}: {severity}{super().format(record)}"
+
+
+@contextmanager
+def console_log(label: str) -> Iterator[None]:
+    """Shows messages on standard error. Handlers that are added inside the block end with it."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(_ConsoleFormatter(label))
+    _LOGGER.setLevel(logging.DEBUG)
+    outer_handlers, _LOGGER.handlers = _LOGGER.handlers, [handler]
+    try:
+        yield
+    finally:
+        for ours in _LOGGER.handlers:
+            ours.close()
+        _LOGGER.handlers = outer_handlers
+
+
+def start_log_file(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handler = logging.FileHandler(path, "w", encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    _LOGGER.addHandler(handler)

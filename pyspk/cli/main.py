@@ -1,0 +1,102 @@
+"""The entry point: finds a command, runs it, and turns faults into messages and exit codes."""
+
+import argparse
+import importlib
+import inspect
+import logging
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+
+from pyspk.cli.command import Command
+from pyspk.cli.logs import console_log
+from pyspk.errors import InputError, suggestion
+
+log = logging.getLogger(__name__)
+
+FAILURE = 2  # 1 is left for commands whose answer can be "no"
+INTERRUPTED = 130
+
+# By module. A command's class is its name in CamelCase, and loads only when it is run.
+COMMANDS = {
+    "data": "validate-data-dir fix-data-dir split-data subset-data-dir combine-data",
+    "features": "make-mfcc make-lpcc compute-cmvn-stats compute-vad-decision",
+    "derived_data": "add-noise trim-to-endpoints",
+    "lang": "prepare-lang make-word-grammar mkgraph",
+    "ica": "train-ica apply-ica",
+    "training": "train-mono train-deltas align-si",
+    "adaptation": "adapt export-transforms",
+    "decoding": "decode",
+    "verification": "segment enroll-data verify-trials",
+    "recipe": "report run",
+}
+_MODULE_OF = {name: module for module, names in COMMANDS.items() for name in names.split()}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Our own threads share out the work; BLAS threads under them would only compete.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help"):
+        print(_overview())
+        return 0
+    if name not in _MODULE_OF:
+        print(f"pyspk: no command {name}{suggestion(name, _MODULE_OF)}", file=sys.stderr)
+        return FAILURE
+    command = _load(name)
+    parser = argparse.ArgumentParser(
+        prog=f"pyspk {name}",
+        description=inspect.getdoc(command),
+        formatter_class=_HelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    args = parser.parse_args(_with_opts_joined(arguments))
+    with console_log(command.label(args)):
+        try:
+            command.execute(args, shlex.join(["pyspk", name, *arguments]))
+        except InputError as error:
+            log.error("%s", error)
+        except OSError as error:
+            log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        except Exception:
+            log.exception("unexpected failure")
+        else:
+            return 0
+    return FAILURE
+
+
+def _with_opts_joined(arguments: Sequence[str]) -> list[str]:
+    """Kaldi's `--cmvn-opts "--norm-vars=true"`: argparse would take the value for an option."""
+    joined: list[str] = []
+    for word in arguments:
+        if joined and re.fullmatch(r"--[a-z-]+-opts", joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _load(name: str) -> Command:
+    module = importlib.import_module(f"pyspk.cli.{_MODULE_OF[name]}")
+    return getattr(module, name.title().replace("-", ""))(name)
+
+
+def _overview() -> str:
+    summaries = {name: (_load(name).__doc__ or "").partition("\n")[0] for name in _MODULE_OF}
+    lines = [f"  {name:22}{summary}" for name, summary in summaries.items()]
+    return "\n".join(["usage: pyspk COMMAND [--help] ...", "", *lines])
+
+
+class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
+    def _get_help_string(self, action: argparse.Action) -> str | None:
+        shows_default = action.option_strings and action.nargs != 0 and action.default is not None
+        default = (
+            str(action.default).lower() if isinstance(action.default, bool) else action.default
+        )
+        return f"{action.help} (default: {default})" if shows_default else action.help

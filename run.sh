@@ -1,0 +1,181 @@
+#!/usr/bin/env bash
+# The whole recipe, from a corpus to the tables of both papers.
+set -euo pipefail
+
+corpus=demo
+corpus_dir=
+work=.
+config=
+stage=0
+stop_stage=9
+nj=$(getconf _NPROCESSORS_ONLN)
+cmd=
+test_takes=
+
+usage="usage: ./run.sh [options]
+
+  --corpus NAME      demo (synthetic, the default) or asc (Arabic Speech Commands)
+  --corpus-dir DIR   a copy of the corpus; without it, stage 0 downloads or generates one
+  --work DIR         where data/ and exp/ go (default: the current directory)
+  --config FILE      YAML that overrides conf/recipe.yaml and conf/<corpus>.yaml
+  --stage N          the first stage to run
+  --stop-stage N     the last stage to run
+  --nj N             threads and processes (default: one for each core)
+  --cmd CMD          the job launcher (default: from cmd.sh)
+  --test-takes A-B   test on these takes instead, in both tasks
+
+Stages: 0 corpus, 1 data, 2 features, 3 ICA, 4 acoustic models, 5 adaptation, 6 decoding,
+7 enrolment, 8 verification, 9 report. Stages 7 and 8 do not need 3 to 6. A step whose inputs
+and settings have not changed is skipped.
+
+Example: ./run.sh --corpus asc --corpus-dir ~/corpora/asc"
+
+fail() { echo "run.sh: $1" >&2; exit 2; }
+absolute() { case $1 in /* | "") echo "$1" ;; .) echo "$PWD" ;; *) echo "$PWD/$1" ;; esac; }
+
+while [ $# -gt 0 ]; do
+  case $1 in
+    -h | --help) echo "$usage"; exit 0 ;;
+    --corpus | --corpus-dir | --work | --config | --stage | --stop-stage | --nj | --cmd | --test-takes)
+      [ -n "${2:-}" ] || fail "$1 needs a value"
+      option=${1#--}
+      printf -v "${option//-/_}" %s "$2"
+      shift 2 ;;
+    *) fail "unknown option $1; see --help" ;;
+  esac
+done
+[[ $stage =~ ^[0-9]$ && $stop_stage =~ ^[0-9]$ ]] || fail "stages are 0 to 9"
+[ "$stage" -le "$stop_stage" ] || fail "--stage $stage comes after --stop-stage $stop_stage"
+[[ $nj =~ ^[1-9][0-9]*$ ]] || fail "--nj needs a whole number from 1 up"
+[ -z "$corpus_dir" ] || [ -d "$corpus_dir" ] || fail "--corpus-dir: no such directory: $corpus_dir"
+corpus_dir=$(absolute "$corpus_dir") work=$(absolute "$work") config=$(absolute "$config")
+
+cd "$(dirname "$0")"
+[ -n "${PYSPK:-}" ] || utils/install.sh
+. ./path.sh
+. ./cmd.sh
+python=("${PYSPK:-pyspk}" run)
+jobs=(--nj "$nj" --cmd "${cmd:-$train_cmd}")
+
+# Paths are shown in every message, so keep them short when they are under this directory.
+[ "$work" = "$PWD" ] && prefix= || prefix=$work/
+data=${prefix}data/$corpus
+exp=${prefix}exp/$corpus
+lists=$data/local
+
+# The YAML settings that this script uses, as local/settings.py assigns them.
+declare sample_rate mfcc_config lpcc_config leaves gaussians credit
+declare -a conditions snrs noises folds adaptation_words verification_methods
+assignments=$("${python[@]}" local/settings.py --config "$config" --test-takes "$test_takes" \
+  --stage "$stage" "$corpus" "$data" "$exp")
+eval "$assignments"
+settings=$exp/settings.json
+source_dir=${corpus_dir:-$data/corpus}
+
+begins() { [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] && echo "$(date +%T) Stage $1: $2"; }
+subset() { utils/subset_data_dir.sh --utt-list "$lists/$1.list" "$2" "$3"; }
+
+if begins 0 "get the corpus"; then
+  if [ -n "$corpus_dir" ]; then
+    echo "Using $corpus_dir"
+  elif [ "$corpus" = demo ]; then
+    echo "$credit"
+    "${python[@]}" local/make_demo.py "$settings" "$source_dir"
+  else
+    "${python[@]}" local/download.py "$settings" "$source_dir"
+  fi
+fi
+
+if begins 1 "prepare data"; then
+  "${python[@]}" local/prepare_data.py "$settings" "$source_dir" "$data"
+  utils/validate_data_dir.sh --no-feats "$data/clean"
+  for i in "${!conditions[@]}"; do
+    [ "${conditions[i]}" != clean ] || continue
+    utils/add_noise.sh "${jobs[@]}" --snr="${snrs[i]}" --sample-frequency "$sample_rate" \
+      ${noises[i]:+--noise "$(cd "$source_dir" && absolute "${noises[i]}")"} \
+      "$data/clean" "$data/${conditions[i]}"
+  done
+  utils/prepare_lang.sh "$lists/dict" "" "$lists/lang" "$data/lang"
+  utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
+fi
+
+if begins 2 "compute features"; then
+  for condition in "${conditions[@]}"; do
+    subset recognition "$data/$condition" "$data/mfcc/$condition"
+    steps/make_mfcc.sh "${jobs[@]}" --mfcc-config "$mfcc_config" "$data/mfcc/$condition"
+    steps/trim_to_endpoints.sh "$data/mfcc/$condition" "$data/trimmed/$condition"
+    for fold in "${folds[@]}"; do
+      subset "$fold/test" "$data/trimmed/$condition" "$data/$fold/test_$condition"
+      for words in "${adaptation_words[@]}"; do
+        [ "$words" -gt 0 ] || continue
+        subset "$fold/adapt$words" "$data/trimmed/$condition" "$data/$fold/adapt${words}_$condition"
+      done
+    done
+    subset verify "$data/$condition" "$data/lpcc/verify_$condition"
+    steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/verify_$condition"
+  done
+  for fold in "${folds[@]}"; do
+    subset "$fold/train" "$data/trimmed/clean" "$data/$fold/train"
+  done
+  subset enroll "$data/clean" "$data/lpcc/enroll"
+  steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/enroll"
+fi
+
+# No statistics are pooled over test utterances, and log energy stays relative to its peak.
+cmvn=(--cmvn-scope utterance --cmvn-opts "--skip-dims=0")
+
+if begins 3 "learn the speaker-independent ICA transform"; then
+  for fold in "${folds[@]}"; do
+    steps/train_ica.sh "${cmvn[@]}" "$data/$fold/train" "$exp/$fold/ica"
+  done
+fi
+
+if begins 4 "train acoustic models"; then
+  for fold in "${folds[@]}"; do
+    dir=$exp/$fold
+    train=("$data/$fold/train" "$data/lang")
+    steps/train_mono.sh "${jobs[@]}" "${cmvn[@]}" --totgauss 0 "${train[@]}" "$dir/mono"
+    steps/align_si.sh "${jobs[@]}" "${train[@]}" "$dir/mono" "$dir/mono_ali"
+    triphones=("${jobs[@]}" "$leaves" "$gaussians" "${train[@]}" "$dir/mono_ali")
+    steps/train_deltas.sh "${triphones[@]}" "$dir/tri_mfcc"
+    steps/train_deltas.sh --ica-dir "$dir/ica" "${triphones[@]}" "$dir/tri_ica"
+    # The paper's other reading: each training speaker through their own W_SD.
+    steps/train_deltas.sh --ica-dir "$dir/ica" --ica-alpha 1 "${triphones[@]}" "$dir/tri_ica_sat"
+    for model in tri_mfcc tri_ica tri_ica_sat; do
+      utils/mkgraph.sh "$data/lang_test" "$dir/$model" "$dir/$model/graph"
+    done
+  done
+fi
+
+if begins 5 "adapt to the test speakers"; then
+  "${python[@]}" local/recognition.py --nj "$nj" adapt "$settings" "$data" "$exp"
+fi
+
+if begins 6 "decode"; then
+  "${python[@]}" local/recognition.py --nj "$nj" decode "$settings" "$data" "$exp"
+fi
+
+if begins 7 "enrol passphrases"; then
+  for method in "${verification_methods[@]}"; do
+    steps/enroll.sh "${jobs[@]}" --method "$method" "$data/lpcc/enroll" "$exp/passphrases/$method"
+  done
+fi
+
+if begins 8 "verify"; then
+  for method in "${verification_methods[@]}"; do
+    for condition in "${conditions[@]}"; do
+      steps/verify.sh "${jobs[@]}" "$exp/passphrases/$method" "$data/lpcc/verify_$condition" \
+        "$lists/trials" "$exp/passphrases/$method/$condition"
+    done
+  done
+  "${python[@]}" local/collect_scores.py "$settings" "$exp"
+fi
+
+if begins 9 "report"; then
+  steps/report.sh --note="$credit" --text "$lists/test_text" \
+    --trials impostor "$lists/trials_impostor" \
+    --trials wrong_phrase "$lists/trials_wrong_phrase" "$exp"
+  echo
+  cat "$exp/RESULTS.md"
+  if [ "$corpus" = demo ]; then printf '\n%s\n' "$credit"; fi
+fi

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Aligns speech with its transcripts, and writes ali.1.gz beside a copy of the model.
+# --help gives the arguments and an example.
+# shellcheck source=/dev/null
+if [ -f ./path.sh ]; then . ./path.sh; fi
+pyspk=$(dirname "$(readlink -f "$0")")/../.venv/bin/pyspk
+[ -x "$pyspk" ] || pyspk=pyspk
+exec "${PYSPK:-$pyspk}" align-si "$@"
