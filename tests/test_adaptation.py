@@ -1,0 +1,159 @@
+import itertools
+
+import numpy as np
+import pytest
+from helpers import fails, feature_dir, features_of, succeeds
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pyspk.acoustic.model_dir import ModelDir
+from pyspk.acoustic.search import Aligner
+from pyspk.acoustic.statistics import accumulate
+from pyspk.adaptation import ica
+from pyspk.adaptation.mllr import FORMS, MeanRegression
+from pyspk.adaptation.speaker import Adapter
+from pyspk.errors import InputError
+from pyspk.features.store import speaker_indices
+from pyspk.kaldi.data_dir import DataDir
+from pyspk.kaldi.lang import read_lang
+from pyspk.kaldi.model import Mixtures
+from pyspk.kaldi.table import read_archive, read_matrix
+
+
+def mixed_sources(seed, length=30000, dim=6):
+    """Frames of an energy column and mixed heavy-tailed sources, and the mixing matrix."""
+    random = np.random.default_rng(seed)
+    mixing = random.normal(size=(dim, dim)) * random.uniform(0.1, 30, (dim, 1))
+    sources = random.laplace(size=(length, dim)) ** (1 + seed % 2 * 2)
+    return np.column_stack([random.normal(size=length), sources @ mixing.T]).astype("f"), mixing
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_infomax_unmixes_known_sources_and_reaches_its_fixed_point(seed):
+    frames, mixing = mixed_sources(seed)
+    w_si = ica.learn_w_si(frames)
+    np.testing.assert_array_equal([w_si[0], w_si[:, 0]], np.eye(7)[[0, 0]])
+    gains = abs(w_si[1:, 1:] @ mixing)
+    assert sorted(gains.argmax(axis=1)) == list(range(6))
+    assert (np.sort(gains)[:, -2] < 0.05 * gains.max(axis=1)).all()
+    sources = (frames - frames.mean(axis=0, dtype=float))[:, 1:] @ w_si[1:, 1:].T
+    np.testing.assert_allclose(2 * np.tanh(sources).T @ sources / len(frames), np.eye(6), atol=2e-4)
+
+
+def test_the_iteration_limit_is_not_convergence(monkeypatch):
+    monkeypatch.setattr(ica, "MAX_ITERATIONS", 3)
+    with pytest.raises(InputError, match="did not converge"):
+        ica.learn_w_si(mixed_sources(0)[0])
+
+
+def test_w_sd_keeps_the_order_and_signs_of_w_si():
+    frames, _ = mixed_sources(0)
+    w_si = ica.learn_w_si(frames)
+    scales = np.diag([1, 2, 0.5, 1, 3, 1, 0.7])
+    speaker = np.float32(frames @ (np.linalg.inv(w_si) @ scales @ w_si).T)
+    change = ica.learn_w_sd(speaker, w_si) @ np.linalg.inv(w_si)
+    np.testing.assert_allclose(change @ scales, np.eye(7), atol=0.08)
+
+
+def test_too_little_or_constant_speech_backs_off_to_w_si(tmp_path):
+    frames, _ = mixed_sources(0)
+    w_si = ica.learn_w_si(frames)
+    for poor in (frames[:10], np.ones_like(frames), frames[:, [0, 1, 1, 2, 3, 4, 5]]):
+        assert ica.learn_w_sd(poor, w_si) is w_si
+    source = feature_dir(tmp_path / "flat", {"a-1": np.ones((500, 7))})
+    assert "neither constant" in fails("train-ica", "--cmvn-scope", "utterance", source, "ica")
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from(FORMS), st.sampled_from([0, 40]))
+def test_mllr_is_weighted_least_squares_on_the_frames(seed, form, prior):
+    random = np.random.default_rng(seed)
+    model = Mixtures.single(random.normal(size=(20, 4)), random.uniform(0.2, 3, (20, 4)))
+    frames, pdfs = random.normal(size=(300, 4)).astype("f"), random.integers(20, size=300)
+    found = MeanRegression(model, form, prior).estimate(accumulate(model, frames, pdfs))
+
+    # A prior of 40 frames is two more frames on each of the 20 means.
+    extra = np.repeat(np.arange(20), prior // 20)
+    frames, pdfs = np.vstack([frames, model.means[extra]]), np.r_[pdfs, extra]
+    inputs, expected = np.column_stack([model.means[pdfs], np.ones(len(pdfs))]), np.zeros((4, 5))
+    for row in range(4):
+        free = [0, 1, 2, 3, 4] if form == "full" else [row, 4]
+        weights = model.variances[pdfs, row] ** -0.5
+        fit = np.linalg.lstsq(inputs[:, free] * weights[:, None], frames[:, row] * weights)
+        expected[row, free] = fit[0]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_mllr_on_one_frame_stays_near_the_identity():
+    random = np.random.default_rng(0)
+    model = Mixtures.single(random.normal(size=(100, 39)), np.ones((100, 39)))
+    statistics = accumulate(model, random.normal(size=(1, 39)).astype("f"), np.array([7]))
+    found = MeanRegression(model, "full").estimate(statistics)
+    np.testing.assert_allclose(found, np.eye(39, 40), atol=0.1)
+    assert np.isfinite(MeanRegression(model, "full", 0).estimate(statistics)).all()
+
+
+@pytest.mark.parametrize(("scale", "lowest", "highest"), [(1, 0, 0.5), (0.2, 0.5, 1), (5, 1, 1)])
+def test_alpha_grows_with_the_mismatch(data, exp, scale, lowest, highest):
+    """Shrunk cepstra lie nearer to every mean, so only the Jacobian argues for restoring them."""
+    model_dir, lang = ModelDir.read(exp / "tri_ica"), read_lang(data / "lang")
+    train = DataDir(data / "fold0/train")
+    statics, transcripts = (
+        model_dir.chain.read_statics(train),
+        lang.encode_transcripts(train.transcripts()),
+    )
+    indices = speaker_indices(train, statics)["s01"]
+    speech = statics.select(indices)
+    speech.frames[:, 1:] *= scale
+    regression = MeanRegression(model_dir.model.mixtures, "diag")
+    adapter = Adapter(
+        model_dir.model, model_dir.chain, Aligner(model_dir.compiler(lang)), regression
+    )
+    assert lowest <= adapter.adapt(speech, [transcripts[i] for i in indices]).alpha <= highest
+
+
+def test_apply_ica_interpolates_between_w_si_and_w_sd(data, exp, tmp_path):
+    source = data / "fold0/test_clean"
+    for alpha in (0, 0.3, 1):
+        succeeds("apply-ica", "--alpha", alpha, source, exp / "ica", f"at{alpha}")
+    w_si, w_smooth, w_sd = (dict(read_archive(tmp_path / f"at{a}/ica.ark")) for a in (0, 0.3, 1))
+    succeeds("validate-data-dir", "at0.3")
+    for speaker in w_si:
+        np.testing.assert_array_equal(w_si[speaker], read_matrix(exp / "ica/ica.mat"))
+        assert abs(w_sd[speaker] - w_si[speaker]).max() > 1e-3
+        np.testing.assert_allclose(
+            w_smooth[speaker], 0.7 * w_si[speaker] + 0.3 * w_sd[speaker], atol=1e-6
+        )
+    transformed = features_of("at0.3")
+    for key, frames in itertools.islice(features_of(source).items(), 0, None, 20):
+        frames[:, 1:] -= frames[:, 1:].mean(axis=0)
+        np.testing.assert_allclose(transformed[key], frames @ w_smooth[key[:3]].T, atol=1e-4)
+
+
+def test_ica_is_refused_for_a_model_trained_without_it(data, exp):
+    speech, lang, model = data / "fold0/adapt8_clean", data / "lang", exp / "tri_mfcc"
+    assert "without --ica-dir" in fails("adapt", "--alpha", 0.5, speech, lang, model, "out")
+    succeeds("apply-ica", speech, exp / "ica", "transformed")
+    assert "do not suit the model: ica is" in fails("adapt", "transformed", lang, model, "out")
+    foreign = exp / "tri_ica/adapt_ica_smooth_full_clean_8"
+    message = fails("decode", "--adapt-dir", foreign, model / "graph", speech, model / "refused")
+    assert "estimated for another model" in message
+
+
+def test_a_speaker_without_adaptation_is_decoded_and_named(data, exp, tmp_path):
+    model, test = exp / "tri_ica_sat", data / "fold0/test_noisy"
+    succeeds("subset-data-dir", "--first", data / "fold0/adapt8_noisy", 1, "one_word")
+    succeeds("adapt", "one_word", data / "lang", model, "adapt")
+    assert len((tmp_path / "adapt/summary.txt").read_text().splitlines()) == 2
+    assert "s06, s09, s12" in succeeds(
+        "decode", "--adapt-dir", "adapt", model / "graph", test, model / "some"
+    )
+    partly, unadapted = (
+        (model / name / "hyp.txt").read_text().splitlines()
+        for name in ("some", "decode_unadapted_noisy_0")
+    )
+    assert partly[32:] == unadapted[32:] and len(partly) == 128
+
+
+def test_mean_transforms_are_not_exported_as_feature_transforms(data, exp):
+    adapt_dir = exp / "tri_ica/adapt_ica_smooth_full_clean_8"
+    assert "--mllr none" in fails("export-transforms", adapt_dir, data / "fold0/test_clean", "out")

@@ -1,0 +1,45 @@
+"""The whole recipe on real speech, held to the figures that it must not fall below."""
+
+import json
+
+import pytest
+from helpers import script
+
+
+@pytest.fixture(scope="module")
+def results(asc_dir, tmp_path_factory):
+    work = tmp_path_factory.mktemp("asc")
+    script("run.sh", "--corpus", "asc", "--corpus-dir", asc_dir, "--work", work)
+    return json.loads((work / "exp/asc/results.json").read_text())
+
+
+def wer(results, system, condition, words=40):
+    figures = results["recognition"][system][condition][str(words)]
+    assert figures["words"] == 4800
+    return figures["wer_percent"]
+
+
+def test_the_mfcc_baseline_matches_kaldis_with_the_same_kind_of_model(results):
+    assert wer(results, "mfcc_full", "clean") <= 4.1
+    assert wer(results, "mfcc_full", "noisy") <= 30.4
+
+
+def test_smoothing_beats_both_of_its_ends_and_mfcc_in_noise(results):
+    rivals = [
+        wer(results, system, "noisy") for system in ("ica_si_full", "ica_sd_full", "mfcc_full")
+    ]
+    assert wer(results, "ica_smooth_full", "noisy") < min(rivals)
+
+
+@pytest.mark.parametrize("system", ["mfcc_full", "ica_smooth_full"])
+@pytest.mark.parametrize("condition", ["clean", "noisy"])
+def test_more_adaptation_speech_helps(results, system, condition):
+    rates = [wer(results, system, condition, words) for words in (0, 5, 10, 40)]
+    assert rates == sorted(rates, reverse=True)
+
+
+def test_energy_weighted_verification(results):
+    figures = results["verification"]["energy_weighted"]["clean"]
+    assert figures["impostor"]["eer_percent"] <= 9.5
+    assert figures["impostor"]["targets"] == 1600
+    assert [figures[kind]["nontargets"] for kind in ("impostor", "wrong_phrase")] == [30400, 62400]

@@ -1,0 +1,130 @@
+import contextlib
+import pickle
+import struct
+
+import numpy as np
+import pytest
+from helpers import assert_tables_close
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from pyspk.errors import InputError
+from pyspk.kaldi.table import read_archive, read_locations, read_table, write_archive
+from pyspk.output import Output
+
+MATRIX = np.arange(60, dtype=np.float32).reshape(12, 5) / 7
+ENTRIES = {
+    "double": MATRIX.astype(np.float64),
+    "integers": np.array([3, -1, 2**31 - 1], np.int32),
+    "matrix": MATRIX,
+    "none": np.array([], np.int32),
+    "벡터": MATRIX[0],
+}
+
+
+def write(directory, entries, name="x.ark"):
+    with Output(directory, "test", {}) as output:
+        return write_archive(output, name, entries.items())
+
+
+@pytest.mark.parametrize("name", ["x.ark", "x.gz"])
+def test_round_trip(tmp_path, name):
+    locations = write(tmp_path, ENTRIES, name)
+    for found in (read_archive(tmp_path / name), read_locations(locations)):
+        found = dict(found)
+        assert_tables_close(found, ENTRIES, 0)
+        assert [v.dtype for v in found.values()] == [v.dtype for v in ENTRIES.values()]
+
+
+def test_a_pickle_is_never_loaded(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    (tmp_path / "x.ark").write_bytes(b"key PKL" + pickle.dumps(Trap()))
+    for entries in (read_table("ark:x.ark"), read_locations({"key": "x.ark:4"})):
+        with pytest.raises(InputError, match=r"key.*holds a pickle"):
+            list(entries)
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("key", ["integers", "matrix", "벡터"])
+def test_every_truncation_is_noticed(tmp_path, key):
+    write(tmp_path, {key: ENTRIES[key]})
+    whole = (tmp_path / "x.ark").read_bytes()
+    for size in range(1, len(whole)):
+        (tmp_path / "cut.ark").write_bytes(whole[:size])
+        with pytest.raises(InputError, match=r"cut\.ark"):
+            list(read_table("ark:cut.ark"))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"FM " + struct.pack("<bibi", 4, 2**31 - 1, 4, 2**31 - 1),
+        b"CM " + struct.pack("<ffii", 0, 1, 2**30, 99),
+    ],
+)
+def test_a_huge_declared_size_is_refused(tmp_path, header):
+    (tmp_path / "x.ark").write_bytes(b"key \0B" + header)
+    with pytest.raises(InputError, match="cut short or corrupt"):
+        list(read_table("ark:x.ark"))
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(st.integers(0, 10**6), st.binary(min_size=1, max_size=4))
+def test_damage_never_crashes_the_reader(tmp_path, position, garbage):
+    write(tmp_path, {key: value[:2] for key, value in ENTRIES.items()})
+    content = bytearray((tmp_path / "x.ark").read_bytes())
+    position %= len(content)
+    content[position : position + len(garbage)] = garbage
+    (tmp_path / "bad.ark").write_bytes(content)
+    with contextlib.suppress(InputError):
+        assert all(isinstance(value, np.ndarray) for _, value in read_table("ark:bad.ark"))
+
+
+def test_pipes(tmp_path):
+    write(tmp_path, ENTRIES)
+    assert_tables_close(dict(read_table("ark,s,cs:cat x.ark |")), ENTRIES, 0)
+    with pytest.raises(InputError, match=r"`cat missing\.ark \| cat` ended with status 1"):
+        read_table("ark:cat missing.ark | cat |")
+
+
+def test_ranges(tmp_path):
+    location = write(tmp_path, {"m": MATRIX})["m"]
+    found = dict(read_locations({"a": f"{location}[2:4]", "b": f"{location}[:,1:2]"}))
+    assert_tables_close(found, {"a": MATRIX[2:5], "b": MATRIX[:, 1:3]}, 0)
+    with pytest.raises(InputError, match="outside"):
+        list(read_locations({"a": f"{location}[2:40]"}))
+
+
+@pytest.mark.parametrize("entries", [{"two words": MATRIX}, {"nan": MATRIX * np.nan}])
+def test_bad_entries_are_not_written(tmp_path, entries):
+    with pytest.raises(InputError, match=next(iter(entries))):
+        write(tmp_path, entries)
+    assert not list(tmp_path.glob("*x.ark*"))
+
+
+@pytest.mark.parametrize("method", [2, 3, 5])
+def test_compressed_matrices_read_as_in_kaldi(kaldi, tmp_path, method):
+    write(tmp_path, {"a": MATRIX, "b": -MATRIX})
+    kaldi.run(
+        f"copy-feats --compress --compression-method={method} ark:x.ark ark,scp:c.ark,c.scp",
+        tmp_path,
+    )
+    assert b"\0BCM" in (tmp_path / "c.ark").read_bytes()
+    expected = kaldi.table("copy-feats ark:c.ark ark:-", tmp_path, tmp_path)
+    assert_tables_close(dict(read_table("scp:c.scp")), expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tool", "key"),
+    [("copy-matrix", "matrix"), ("copy-vector", "벡터"), ("copy-int-vector", "integers")],
+)
+@pytest.mark.parametrize("form", ["ark", "ark,t"])
+def test_kaldi_reads_ours_and_we_read_its_copy(kaldi, tmp_path, tool, key, form):
+    entries = {"a": ENTRIES[key], "b": ENTRIES[key][:1]}
+    write(tmp_path, entries)
+    assert_tables_close(
+        kaldi.table(f"{tool} ark:x.ark {form}:-", tmp_path, tmp_path), entries, 1e-5
+    )

@@ -1,0 +1,222 @@
+"""Kaldi's binaries on our features, transforms, models, trees, alignments and graphs."""
+
+import shutil
+
+import numpy as np
+import pytest
+from helpers import assert_tables_close, features_of, succeeds, write_files
+
+from pyspk import kernels
+from pyspk.acoustic.model_dir import ModelDir
+from pyspk.adaptation.mllr import transform_means
+from pyspk.kaldi.data_dir import DataDir
+from pyspk.kaldi.lang import read_lang
+from pyspk.kaldi.model import encode_model, read_model
+from pyspk.kaldi.table import read_archive
+from pyspk.kaldi.text import read_transcripts
+from pyspk.kaldi.tree import read_tree
+
+# Kaldi's own way from a data directory to what a model sees.
+STATICS = (
+    "compute-cmvn-stats scp:data/feats.scp ark:- | "
+    "apply-cmvn $(cat model/cmvn_opts) ark:- scp:data/feats.scp ark:-"
+)
+WITH_DELTAS = f"{STATICS} | add-deltas $(cat model/delta_opts) ark:- ark:-"
+WITH_ICA = (
+    f"{STATICS} | splice-feats $(cat model/splice_opts) ark:- ark:- | "
+    "transform-feats model/final.mat ark:- ark:-"
+)
+CHAINS = {
+    "mono": WITH_DELTAS,
+    "tri_mfcc": WITH_DELTAS,
+    "tri_ica": WITH_ICA,
+    "tri_ica_sat": WITH_ICA,
+}
+BUILD_GRAPH = """
+mkdir kaldi_graph; cp lang/words.txt kaldi_graph
+fstcompile lang/L_disambig.fst.txt | fstarcsort --sort_type=olabel > L.fst
+fstcompile lang/G.fst.txt > G.fst
+fsttablecompose L.fst G.fst | fstdeterminizestar --use-log=true | fstminimizeencoded |
+  fstcomposecontext --context-size=3 --central-position=1 \
+    --read-disambig-syms=lang/phones/disambig.int ilabels > CLG.fst
+make-h-transducer --disambig-syms-out=tids.int ilabels model/tree model/final.mdl > Ha.fst
+fsttablecompose Ha.fst CLG.fst | fstdeterminizestar --use-log=true | fstrmsymbols tids.int |
+  fstrmepslocal | fstminimizeencoded |
+  add-self-loops --self-loop-scale=0.1 --reorder=true model/final.mdl |
+  fstconvert --fst_type=const > kaldi_graph/HCLG.fst
+"""
+
+
+@pytest.fixture
+def lay_out(data, exp, tmp_path):
+    """Puts a model, a data directory and the lang directory under plain names."""
+
+    def copy(model, subset="test_noisy"):
+        ignore = shutil.ignore_patterns("adapt_*", "decode_*")
+        shutil.copytree(exp / model, tmp_path / "model", ignore=ignore)
+        (tmp_path / "data").symlink_to(data / "fold0" / subset)
+        (tmp_path / "lang").symlink_to(data / "lang_test")
+        return ModelDir.read(tmp_path / "model"), DataDir(tmp_path / "data")
+
+    return copy
+
+
+def kaldi_words(kaldi, tmp_path, graph, features):
+    line = (
+        f"{features} | gmm-decode-faster --acoustic-scale=0.1 --beam=30 "
+        f"model/final.mdl {graph}/HCLG.fst ark:- ark:-"
+    )
+    names = {number: word for word, number in read_lang(tmp_path / "lang").words.items()}
+    return {
+        key: [names[n] for n in ids] for key, ids in kaldi.table(line, tmp_path, tmp_path).items()
+    }
+
+
+def test_kaldi_reads_our_features(kaldi, data, tmp_path):
+    for name in ("mfcc/noisy", "fold0/train", "lpcc/enroll"):
+        theirs = kaldi.table("copy-feats scp:feats.scp ark:-", data / name, tmp_path)
+        assert_tables_close(features_of(data / name), theirs, 0)
+
+
+def test_kaldi_reads_our_noisy_audio(kaldi, data):
+    durations = kaldi.run("wav-to-duration scp:wav.scp ark,t:-", data / "noisy").split()[1::2]
+    assert durations == ["1.128"] * 480
+
+
+@pytest.mark.parametrize("model", CHAINS)
+def test_kaldi_rebuilds_the_feature_chain(kaldi, lay_out, tmp_path, model):
+    model_dir, data = lay_out(model)
+    ours = dict(model_dir.chain.finish(model_dir.chain.read_statics(data)).items())
+    assert_tables_close(ours, kaldi.table(CHAINS[model], tmp_path, tmp_path), 1e-4)
+
+
+def test_mixtures_on_speaker_normalised_features_score_as_in_kaldi(kaldi, data, exp, tmp_path):
+    succeeds("subset-data-dir", data / "fold0/train", 320, "data")
+    succeeds("compute-cmvn-stats", "data")
+    options = ("--cmvn-scope", "speaker", "--cmvn-opts", "--norm-vars=true", 60, 200)
+    succeeds("train-deltas", *options, "data", data / "lang", exp / "mono_ali", "model")
+    model_dir = ModelDir.read(tmp_path / "model")
+    features = model_dir.chain.finish(model_dir.chain.read_statics(DataDir(tmp_path / "data")))
+    scores = kernels.score_mixtures(
+        features.frames, *model_dir.model.mixtures.kernel_form, np.arange(60)
+    )
+    line = (
+        "apply-cmvn $(cat model/cmvn_opts) --utt2spk=ark:data/utt2spk scp:data/cmvn.scp "
+        "scp:data/feats.scp ark:- | add-deltas ark:- ark:- | "
+        "gmm-compute-likes model/final.mdl ark:- ark:-"
+    )
+    theirs = np.concatenate(list(kaldi.table(line, tmp_path, tmp_path).values()))
+    np.testing.assert_allclose(scores[:, :60], theirs, rtol=1e-4, atol=1e-2)
+
+
+@pytest.mark.parametrize("model", ["mono", "tri_ica_sat"])
+@pytest.mark.parametrize("binary", ["true", "false"])
+def test_models_and_trees_survive_kaldis_copies(kaldi, lay_out, tmp_path, model, binary):
+    ours, _ = lay_out(model)
+    kaldi.run(
+        f"gmm-copy --binary={binary} model/final.mdl m; copy-tree --binary={binary} model/tree t",
+        tmp_path,
+    )
+    assert read_tree(tmp_path / "t") == ours.tree
+    copy = read_model(tmp_path / "m")
+    assert copy.transitions.first_id == ours.model.transitions.first_id
+    np.testing.assert_allclose(copy.mixtures.means, ours.model.mixtures.means, rtol=1e-5)
+    np.testing.assert_allclose(
+        copy.transitions.log_probs, ours.model.transitions.log_probs, rtol=1e-5
+    )
+    assert len(encode_model(copy)) == (tmp_path / "model/final.mdl").stat().st_size
+
+
+def test_kaldi_reads_our_alignments_and_makes_the_same(kaldi, lay_out, tmp_path):
+    model_dir, data = lay_out("tri_ica", "test_clean")
+    succeeds("align-si", "data", "lang", "model", "ali")
+    ours, lang = dict(read_archive(tmp_path / "ali/ali.1.gz")), read_lang(tmp_path / "lang")
+    transcripts = dict(zip(ours, lang.encode_transcripts(data.transcripts()), strict=True))
+
+    phones = kaldi.table(
+        "ali-to-phones ali/final.mdl 'ark:gunzip -c ali/ali.1.gz|' ark:-", tmp_path, tmp_path
+    )
+    for key, (word,) in transcripts.items():
+        spoken = tuple(phone for phone in phones[key] if phone != lang.optional_silence)
+        assert spoken in lang.pronunciations[word]
+    pdfs = kaldi.table(
+        "ali-to-pdf ali/final.mdl 'ark:gunzip -c ali/ali.1.gz|' ark:-", tmp_path, tmp_path
+    )
+    assert_tables_close({k: model_dir.model.transitions.pdf[v] for k, v in ours.items()}, pdfs, 0)
+
+    write_files(
+        tmp_path, {"text.int": "".join(f"{k} {word}\n" for k, (word,) in transcripts.items())}
+    )
+    kaldi.run(
+        "compile-train-graphs model/tree model/final.mdl lang/L.fst ark:text.int ark:graphs",
+        tmp_path,
+    )
+    line = (
+        f"{WITH_ICA} | gmm-align-compiled --acoustic-scale=0.1 --self-loop-scale=0.1 "
+        "--beam=100 model/final.mdl ark:graphs ark:- ark:-"
+    )
+    theirs = kaldi.table(line, tmp_path, tmp_path)
+    assert np.mean(np.concatenate([ours[key] == theirs[key] for key in ours])) > 0.995
+
+
+def test_either_decoder_on_either_graph_hears_the_same_words(kaldi, lay_out, tmp_path):
+    lay_out("tri_ica")
+    kaldi.run(BUILD_GRAPH, tmp_path)
+    results = []
+    for graph in ("model/graph", "kaldi_graph"):
+        succeeds("decode", "--beam", 30, graph, "data", "model/decode")
+        results.append(read_transcripts(tmp_path / "model/decode/hyp.txt"))
+        results.append(kaldi_words(kaldi, tmp_path, graph, WITH_ICA))
+    assert len(results[0]) == 128 and all(result == results[0] for result in results)
+    theirs = kaldi.run("compute-wer --text ark:data/text ark:model/decode/hyp.txt", tmp_path)
+    assert theirs.startswith((tmp_path / "model/decode/wer").read_text())
+
+
+def test_kaldi_applies_exported_speaker_transforms(kaldi, lay_out, data, tmp_path):
+    model_dir, test = lay_out("tri_ica")
+    succeeds("subset-data-dir", "--first", data / "fold0/adapt8_noisy", 24, "three_speakers")
+    succeeds("adapt", "--alpha", 0.75, "--mllr", "none", "three_speakers", "lang", "model", "adapt")
+    assert "s12" in succeeds("export-transforms", "adapt", "data", "exported")
+    adapted = (
+        f"{WITH_ICA} | transform-feats --utt2spk=ark:data/utt2spk ark:exported/trans.1 ark:- ark:-"
+    )
+
+    w_smooth, statics = (
+        dict(read_archive(tmp_path / "adapt/ica.ark")),
+        model_dir.chain.read_statics(test),
+    )
+    ours = {
+        key: model_dir.chain.finish(statics.select([index]), w_smooth.get(test.utt2spk[key])).frames
+        for index, key in enumerate(statics.keys)
+    }
+    assert_tables_close(ours, kaldi.table(adapted, tmp_path, tmp_path), 1e-4)
+    succeeds("decode", "--beam", 30, "--adapt-dir", "adapt", "model/graph", "data", "model/decode")
+    assert read_transcripts(tmp_path / "model/decode/hyp.txt") == kaldi_words(
+        kaldi, tmp_path, "model/graph", adapted
+    )
+
+
+def test_mean_transforms_mean_the_same_to_kaldi(kaldi, lay_out, exp, tmp_path):
+    lay_out("tri_mfcc")
+    (tmp_path / "adapt").symlink_to(exp / "tri_mfcc/adapt_mfcc_full_noisy_8")
+    kaldi.run(
+        "copy-matrix ark:adapt/mean_transforms.ark ark,scp:m.ark,m.scp;"
+        "gmm-transform-means $(awk '$1 == \"s06\" {print $2}' m.scp) model/final.mdl s06.mdl",
+        tmp_path,
+    )
+    transform = dict(read_archive(tmp_path / "adapt/mean_transforms.ark"))["s06"]
+    means = read_model(tmp_path / "model/final.mdl").mixtures.means
+    expected = read_model(tmp_path / "s06.mdl").mixtures.means
+    np.testing.assert_allclose(
+        transform_means(read_model(tmp_path / "model/final.mdl").mixtures, transform).means,
+        expected,
+        atol=1e-3,
+    )
+    assert abs(expected - means).max() > 0.1
+
+
+def test_kaldi_determinises_a_lexicon_of_homophones_and_prefixes(kaldi, tmp_path):
+    write_files(tmp_path, {"dict/lexicon.txt": "<UNK> SIL\na a\nab a b\nb b\nbee b\n"})
+    succeeds("prepare-lang", "dict", "<UNK>", "tmp", "lang")
+    report = kaldi.run("fstdeterminizestar lang/L_disambig.fst | fstinfo", tmp_path)
+    assert ["input", "deterministic", "y"] in [line.split() for line in report.splitlines()]
