@@ -45,7 +45,7 @@ def source(tmp_path):
         ),
         (
             8000,
-            "--remove-dc-offset=false --preemphasis-coefficient=0 --round-to-power-of-two=false",
+            "--remove-dc-offset=false --preemphasis-coefficient=0",
         ),
     ],
 )

@@ -209,6 +209,18 @@ def test_framing(seed, length, size, shift, remove_mean):
         assert energy == pytest.approx(x @ x, rel=1e-4, abs=1e-5)
 
 
+@given(seeds, st.integers(1, 35), st.sampled_from([2, 4, 8, 256, 1024]))
+def test_band_energies(seed, length, size):
+    random = np.random.default_rng(seed)
+    frames, filters = normal(random, length, size), abs(normal(random, 5, size // 2))
+    extents, bins = np.sort(random.integers(size // 2 + 1, size=(5, 2))), np.arange(size // 2)
+    twiddles = np.exp(-2j * np.pi * bins / size).astype(np.complex64).view("f").reshape(-1, 2)
+    weights = filters * (extents[:, :1] <= bins) * (bins < extents[:, 1:])
+    expected = abs(np.fft.fft(frames.astype(float))[:, bins]) ** 2 @ weights.T
+    found = kernels.band_energies(frames, twiddles, filters, extents)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
 @given(seeds, st.integers(1, 14), st.integers(1, 20))
 def test_lpc_cepstra_are_the_cepstra_of_the_all_pole_spectrum(seed, order, count):
     frame = np.cumsum(normal(np.random.default_rng(seed), 200)) * np.hamming(200).astype(np.float32)

@@ -56,7 +56,7 @@ def read_audio(path: str, channel: int = -1) -> Audio:
     depend_on(path)
     try:
         # Opened here because libsndfile reports a missing file only as "System error".
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return _decode(file.fileno(), path, channel)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyspk.arrays import Floats
+from pyspk import kernels
+from pyspk.arrays import Floats, Ints
 from pyspk.features.audio import Audio
 from pyspk.features.framing import LOG_FLOOR, windowed_frames
 from pyspk.features.options import FrameOptions
@@ -30,8 +31,9 @@ class MfccOptions(FrameOptions):
             0 <= self.low_freq < self.top_frequency <= self.sample_frequency / 2,
             "--low-freq and --high-freq must rise, and lie between 0 and the Nyquist frequency",
         )
+        self.require(self.round_to_power_of_two, "--round-to-power-of-two=false is not supported")
         self.require(
-            self.num_mel_bins < self.fft_length and bool(mel_filters(self).any(axis=0).all()),
+            self.num_mel_bins < self.fft_length and bool(_mel_filters(self).any(axis=1).all()),
             "--num-mel-bins is so large that some bins are empty",
         )
 
@@ -41,37 +43,45 @@ class MfccOptions(FrameOptions):
 
     @property
     def fft_length(self) -> int:
-        length = self.window_samples
-        return 1 << (length - 1).bit_length() if self.round_to_power_of_two else length
+        return 1 << (self.window_samples - 1).bit_length()
 
 
 def compute_mfcc(audio: Audio, options: MfccOptions, utterance: str = "") -> Floats:
     """(frames, num_ceps). Column 0 is log energy, or C0 without `use_energy`."""
     frames, log_energy = windowed_frames(audio, options, options.fft_length, utterance)
-    spectrum = np.fft.rfft(frames)
-    power = spectrum.real**2 + spectrum.imag**2
-    cepstra = np.log(np.maximum(power @ mel_filters(options), LOG_FLOOR)) @ _liftered_dct(options)
+    cepstra = np.log(np.maximum(mel_energies(frames, options), LOG_FLOOR)) @ liftered_dct(options)
     if options.use_energy:
         cepstra[:, 0] = log_energy
     return cepstra
+
+
+def mel_energies(frames: Floats, options: MfccOptions) -> Floats:
+    return kernels.band_energies(frames, *_filter_bank(options))
 
 
 def _mel(frequency: Floats | float) -> Floats:
     return 1127 * np.log1p(np.asarray(frequency) / 700)
 
 
-@functools.cache
-def mel_filters(options: MfccOptions) -> Floats:
-    """(FFT bins, mel bins): triangles that are linear in mel."""
-    bins = _mel(np.fft.rfftfreq(options.fft_length, 1 / options.sample_frequency))
+def _mel_filters(options: MfccOptions) -> Floats:
+    """(mel bins, FFT bins): triangles that are linear in mel."""
+    bins = _mel(np.fft.rfftfreq(options.fft_length, 1 / options.sample_frequency)[:-1])
     low, high = _mel(options.low_freq), _mel(options.top_frequency)
     spacing = (high - low) / (options.num_mel_bins + 1)
     centres = low + spacing * np.arange(1, options.num_mel_bins + 1)
-    return np.maximum(0, 1 - np.abs(bins[:, None] - centres) / spacing).astype(np.float32)
+    return np.maximum(0, 1 - np.abs(bins - centres[:, None]) / spacing).astype(np.float32)
 
 
 @functools.cache
-def _liftered_dct(options: MfccOptions) -> Floats:
+def _filter_bank(options: MfccOptions) -> tuple[Floats, Floats, Ints]:
+    filters = _mel_filters(options)
+    extents = np.array([np.flatnonzero(row)[[0, -1]] + (0, 1) for row in filters])
+    angles = -2 * np.pi * np.arange(options.fft_length // 2) / options.fft_length
+    return np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32), filters, extents
+
+
+@functools.cache
+def liftered_dct(options: MfccOptions) -> Floats:
     size, orders = options.num_mel_bins, np.arange(options.num_ceps)
     basis = np.sqrt(2 / size) * np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, orders))
     basis[:, 0] = np.sqrt(1 / size)

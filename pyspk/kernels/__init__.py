@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from pyspk.kernels.levels import level_building as level_building
     from pyspk.kernels.lpc import lpc_cepstra as lpc_cepstra
     from pyspk.kernels.search import viterbi as viterbi
+    from pyspk.kernels.spectrum import band_energies as band_energies
     from pyspk.kernels.warping import dtw as dtw
 else:
     _MODULES = {
         "accumulate_gaussians": "gaussians",
         "add_deltas": "deltas",
         "align_left_to_right": "left_to_right",
+        "band_energies": "spectrum",
         "cut_frames": "framing",
         "dtw": "warping",
         "infomax": "ica",
