@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 FULL_SCALE = 32768.0
 MAX_OVERSHOOT = 0.5  # seconds that a segment may end past its recording, as in Kaldi
+MAX_RECORDINGS_PER_TASK = 32
+MIN_TASKS_PER_THREAD = 50
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,14 @@ def map_audio(
                 results.append((utterance, function(utterance, audio.cut(segments[utterance]))))
         return results
 
-    batches = thread_map(process, sorted(recordings.values()), threads)
-    for results in progress(batches, label, len(recordings)):
+    # Threads that take one short file at a time mostly wait for each other.
+    groups = sorted(recordings.values())
+    size = min(MAX_RECORDINGS_PER_TASK, 1 + len(groups) // (MIN_TASKS_PER_THREAD * threads))
+    tasks = [groups[first : first + size] for first in range(0, len(groups), size)]
+    done = thread_map(
+        lambda task: [entry for group in task for entry in process(group)], tasks, threads
+    )
+    for results in progress(done, label, len(tasks)):
         yield from results
 
 
