@@ -54,7 +54,6 @@ cd "$(dirname "$0")"
 [ -n "${PYSPK:-}" ] || utils/install.sh
 . ./path.sh
 . ./cmd.sh
-python=("${PYSPK:-pyspk}" run)
 jobs=(--nj "$nj" --cmd "${cmd:-$train_cmd}")
 
 # Paths are shown in every message, so keep them short when they are under this directory.
@@ -62,17 +61,28 @@ jobs=(--nj "$nj" --cmd "${cmd:-$train_cmd}")
 data=${prefix}data/$corpus
 exp=${prefix}exp/$corpus
 lists=$data/local
+python=("${PYSPK:-pyspk}" run --log-dir "$exp/log")
 
-# The YAML settings that this script uses, as local/settings.py assigns them.
-declare sample_rate mfcc_config lpcc_config leaves gaussians credit
+# The YAML settings that this script uses, as local/stages.py assigns them.
+declare sample_rate mfcc_config lpcc_config leaves gaussians credit has_hypotheses has_scores
 declare -a conditions snrs noises folds adaptation_words verification_methods
-assignments=$("${python[@]}" local/settings.py --config "$config" --test-takes "$test_takes" \
-  --stage "$stage" "$corpus" "$data" "$exp")
+assignments=$("${PYSPK:-pyspk}" run local/stages.py --config "$config" --corpus-dir "$corpus_dir" \
+  --test-takes "$test_takes" "$corpus" "$stage" "$stop_stage" "$exp")
 eval "$assignments"
 settings=$exp/settings.json
 source_dir=${corpus_dir:-$data/corpus}
 
-begins() { [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] && echo "$(date +%T) Stage $1: $2"; }
+# Reaching the next stage shows that the one before it finished, with these settings.
+unfinished=
+begins() {
+  mkdir -p "$exp/.stages"
+  if [ -n "$unfinished" ]; then cp "$settings" "$unfinished"; fi
+  unfinished=
+  [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] || return 1
+  unfinished=$exp/.stages/$1.json
+  rm -f "$unfinished"
+  echo "$(date +%T) Stage $1: $2"
+}
 subset() { utils/subset_data_dir.sh --utt-list "$lists/$1.list" "$2" "$3"; }
 
 if begins 0 "get the corpus"; then
@@ -172,9 +182,12 @@ if begins 8 "verify"; then
 fi
 
 if begins 9 "report"; then
-  steps/report.sh --note="$credit" --text "$lists/test_text" \
-    --trials impostor "$lists/trials_impostor" \
-    --trials wrong_phrase "$lists/trials_wrong_phrase" "$exp"
+  report=(--note="$credit")
+  if $has_hypotheses; then report+=(--text "$lists/test_text"); fi
+  if $has_scores; then
+    for kind in impostor wrong_phrase; do report+=(--trials "$kind" "$lists/trials_$kind"); done
+  fi
+  steps/report.sh "${report[@]}" "$exp"
   echo
   cat "$exp/RESULTS.md"
   if [ "$corpus" = demo ]; then printf '\n%s\n' "$credit"; fi

@@ -30,6 +30,7 @@ gaussians: 0  # one a state, as published
 
 # Stage 5
 mllr_forms: [full, diag]
+mllr_prior_frames: 500  # our addition; 0 is MLLR as published
 
 # Stage 7
 verification_methods: [kmeans, level_building, level_building_dtw, energy_weighted]

@@ -58,11 +58,12 @@ class Fold:
     def test_data(self, cell: Cell) -> Path:
         return self.data / f"test_{cell.condition}"
 
-    def adapt_command(self, cell: Cell) -> tuple[object, ...]:
+    def adapt_command(self, cell: Cell, prior_frames: int) -> tuple[object, ...]:
         model, alpha = SYSTEMS[cell.system]
         speech = self.data / f"adapt{cell.words}_{cell.condition}"
         return (
             *("adapt", "--nj", 1, "--alpha", alpha, "--mllr", cell.form),
+            *("--prior-frames", prior_frames),
             *(speech, self.data.parent / "lang", self.exp / model, self.directory("adapt", cell)),
         )
 
@@ -113,7 +114,10 @@ def main() -> None:
     cells = [Cell(*values) for values in itertools.product(*axes)]
 
     if args.step == "adapt":
-        commands = [fold.adapt_command(cell) for fold in folds for cell in cells if cell.words]
+        prior = settings.mllr_prior_frames
+        commands = [
+            fold.adapt_command(cell, prior) for fold in folds for cell in cells if cell.words
+        ]
     else:
         commands = list(
             dict.fromkeys(fold.decode_command(cell) for fold in folds for cell in cells)

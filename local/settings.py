@@ -1,9 +1,7 @@
-"""Merges and checks the recipe's YAML settings, and prints them as shell assignments."""
+"""The recipe's YAML settings, merged and checked."""
 
-import argparse
 import math
 import re
-import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +12,7 @@ import yaml
 from pyspk.adaptation.mllr import FORMS
 from pyspk.errors import InputError, concerning, listing, suggestion
 from pyspk.kaldi.text import read_text
-from pyspk.output import Output
-from pyspk.records import format_record, read_record
+from pyspk.records import read_record
 from pyspk.verification.methods import METHODS
 
 CORPORA = ("demo", "asc")
@@ -94,6 +91,7 @@ class Settings:
     leaves: Annotated[int, whole(1)]
     gaussians: Annotated[int, whole(0)]
     mllr_forms: Annotated[list[str], list_of(one_of(FORMS))]
+    mllr_prior_frames: Annotated[int, whole(0)]
     verification_methods: Annotated[list[str], list_of(one_of(METHODS))]
 
     def __post_init__(self) -> None:
@@ -105,7 +103,8 @@ class Settings:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Reads the settings that run.sh saved."""
-        return cls(**read_record(path, "run.sh", *PARSERS))
+        saved = read_record(path, "run.sh", *PARSERS)
+        return cls(**{name: saved[name] for name in PARSERS})
 
     @property
     def recogniser_takes(self) -> set[int]:
@@ -117,13 +116,6 @@ class Settings:
 
 
 PARSERS = {name: kind.__metadata__[0] for name, kind in Settings.__annotations__.items()}
-# The first stage that each setting bears on. The rest matter only from the stage that reads them.
-FIRST_STAGE = {
-    **dict.fromkeys(("lexicon", "sample_rate", "conditions", "folds", "adaptation_words"), 1),
-    **dict.fromkeys((name for name in PARSERS if "_take" in name), 1),
-    **dict.fromkeys(("mfcc_config", "lpcc_config"), 2),
-    **dict.fromkeys(("leaves", "gaussians"), 4),
-}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -142,68 +134,15 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values
 
 
-def refuse_skipped_changes(values: dict[str, Any], saved: Path, stage: int) -> None:
-    """A changed setting must not be paired with the outputs of a stage that is skipped."""
-    earlier = read_record(saved, "run.sh")
-    skipped = {
-        name: first
-        for name, first in FIRST_STAGE.items()
-        if first < stage and values[name] != earlier.get(name)
-    }
-    if skipped:
-        raise InputError(
-            f"{listing(skipped)} changed since the last run ({saved}); "
-            f"give the same settings, or start from --stage {min(skipped.values())}"
-        )
-
-
-def shell_assignments(settings: Settings) -> str:
-    noises = settings.conditions.values()
-    scalars = ("sample_rate", "mfcc_config", "lpcc_config", "leaves", "gaussians", "credit")
-    arrays: dict[str, list[Any]] = {
-        "conditions": list(settings.conditions),
-        "snrs": [noise.get("snr", "") for noise in noises],
-        "noises": [noise.get("noise", "") for noise in noises],
-        "folds": [f"fold{fold}" for fold in settings.folds],
-        "adaptation_words": settings.adaptation_words,
-        "verification_methods": settings.verification_methods,
-    }
-    lines = [f"{name}={shlex.quote(str(getattr(settings, name)))}" for name in scalars]
-    lines += [f"{name}=({shlex.join(map(str, items))})" for name, items in arrays.items()]
-    return "\n".join(lines)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--config", default="")
-    parser.add_argument("--test-takes", default="")
-    parser.add_argument("--stage", type=int, default=0)
-    parser.add_argument("corpus")
-    parser.add_argument("data", type=Path)
-    parser.add_argument("exp", type=Path)
-    args = parser.parse_args()
-
+def merged_settings(corpus: str, config: str, test_takes: str) -> Settings:
     with concerning("--corpus"):
-        one_of(CORPORA)(args.corpus)
+        one_of(CORPORA)(corpus)
     values: dict[str, Any] = {}
-    for name in filter(None, ["conf/recipe.yaml", f"conf/{args.corpus}.yaml", args.config]):
+    for name in filter(None, ["conf/recipe.yaml", f"conf/{corpus}.yaml", config]):
         values |= read_yaml(Path(name))
-    if args.test_takes:
+    if test_takes:
         with concerning("--test-takes"):
-            values["recognition_takes"] = values["verification_takes"] = takes(args.test_takes)
+            values["recognition_takes"] = values["verification_takes"] = takes(test_takes)
     if missing := PARSERS.keys() - values.keys():
         raise InputError(f"conf/recipe.yaml lacks {listing(sorted(missing))}")
-    settings = Settings(**values)
-
-    saved = args.exp / "settings.json"
-    if args.stage > 1 and not (args.data / "clean" / "utt2spk").exists():
-        raise InputError(f"{args.data} has not been prepared; start from --stage 0")
-    if saved.exists():
-        refuse_skipped_changes(values, saved, args.stage)
-    with Output(args.exp, "settings", {}) as output:
-        output.write(saved.name, format_record(values))
-    print(shell_assignments(settings))
-
-
-if __name__ == "__main__":
-    main()
+    return Settings(**values)

@@ -84,6 +84,7 @@ class Output:
         self._checked_directories: set[str] = set()
         self._staged: dict[Path, Path] = {}
         self._superseded: list[str] = []
+        self._kept: set[Path] = set()
 
     def __enter__(self) -> Self:
         self._records.mkdir(parents=True, exist_ok=True)
@@ -124,6 +125,11 @@ class Output:
 
     def write(self, name: str | Path, content: str | bytes) -> None:
         self.stage(name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def keep_as(self, staged: str | Path, name: str | Path) -> None:
+        """Renames a staged file, and spares it when a later run no longer writes it."""
+        self._staged[self.directory / name] = self._staged.pop(self.directory / staged)
+        self._kept.add(self.directory / name)
 
     def supersede(self, names: Iterable[str]) -> None:
         """Names files that a changed result replaces or outdates. `.backup` keeps them."""
@@ -169,10 +175,15 @@ class Output:
 
     def _remove_leftovers(self) -> None:
         """Deletes what this step wrote here last time and not now, unless it was edited since."""
-        for name, state in self._previous_stamp().get("files", {}).items():
+        stamp = self._previous_stamp()
+        for name in stamp.get("disposable", ()):
             path = self.directory / name
-            if path not in self._staged and not os.path.isabs(name) and _file_state(path) == state:
+            if path not in self._staged and _file_state(path) == stamp["files"][name]:
                 path.unlink()
+        ours = set(self._staged.values())
+        for folder in {path.parent for path in ours if path.is_relative_to(self.directory)}:
+            for abandoned in set(folder.glob(".*.partial")) - ours:  # by a run that was killed
+                abandoned.unlink()
 
     def _back_up_superseded(self, changed: set[Path]) -> None:
         for name in self._superseded:
@@ -187,11 +198,17 @@ class Output:
 
     def _write_stamp(self) -> None:
         prefix = os.path.join(self.directory, "")
+        names = {path: str(path).removeprefix(prefix) for path in self._staged}
         stamp = {
             "version": STAMP_VERSION,
             "settings": self._settings,
             "fingerprint": self._fingerprint(self._inputs) if self.reusable else None,
-            "files": {str(path).removeprefix(prefix): _file_state(path) for path in self._staged},
+            "files": {name: _file_state(path) for path, name in names.items()},
+            "disposable": [
+                name
+                for path, name in names.items()
+                if path not in self._kept and not os.path.isabs(name)
+            ],
             "inputs": sorted(self._inputs),
         }
         partial = self._stamp.with_suffix(".partial")

@@ -157,3 +157,14 @@ def test_a_speaker_without_adaptation_is_decoded_and_named(data, exp, tmp_path):
 def test_mean_transforms_are_not_exported_as_feature_transforms(data, exp):
     adapt_dir = exp / "tri_ica/adapt_ica_smooth_full_clean_8"
     assert "--mllr none" in fails("export-transforms", adapt_dir, data / "fold0/test_clean", "out")
+
+
+def test_an_alpha_that_cannot_be_used_is_reported(data, exp, tmp_path):
+    source = feature_dir(
+        tmp_path / "source", {"a-1": features_of(data / "fold0/train")["s01-fish-01"][:40]}, "fish"
+    )
+    (source / "feats.json").write_bytes((data / "fold0/train/feats.json").read_bytes())
+    assert "alpha is 0 for a" in succeeds("apply-ica", source, exp / "ica", "out")
+    assert "alpha is 0 for a" in succeeds(
+        "adapt", "--alpha", 1, source, data / "lang", exp / "tri_ica", "adapt"
+    )

@@ -24,8 +24,9 @@ def keys_of(directory):
     [
         ("text", "a-2 hello\n", "", "text lacks a-2"),
         ("text", "c-1 hello\n", "c-1 hello\nd-1 hello\n", "text has d-1"),
-        ("text", "a-1 hello\na-2 hello\n", "a-2 hello\na-1 hello\n", "not sorted: a-1 follows a-2"),
-        ("utt2spk", "a-2 a\n", "a-1 a\n", "utt2spk:2: a-1 appears twice"),
+        ("text", "a-1 hello\na-2 hello\n", "a-2 hello\na-1 hello\n", "unique: a-1 follows a-2"),
+        ("text", "a-2 hello\n", "a-2 hello\n" * 2, "unique: a-2 follows a-2"),
+        ("utt2spk", "a-2 a\n", "a-1 b\n", "utt2spk:2: a-1 appears twice"),
         ("utt2spk", "a-2 a\n", "a-2 a b\n", "utt2spk:2: expected 2 columns"),
         ("spk2utt", " a-3", "", "disagree about a"),
     ],
@@ -50,7 +51,7 @@ def test_ids_that_sort_differently_by_speaker(tmp_path):
 def test_repair_tidies_files_as_people_save_them_and_keeps_a_backup(source):
     clean = (source / "text").read_bytes()
     lines = clean.decode().replace(" ", "\t").splitlines()
-    untidy = ("\ufeff" + "\r\n\r\n".join(reversed(lines))).encode()
+    untidy = ("\ufeff" + "\r\n\r\n".join(reversed(lines + lines[:1]))).encode()
     (source / "text").write_bytes(untidy)
     (source / "spk2utt").unlink()
     for _ in range(2):

@@ -62,7 +62,7 @@ def test_the_report_is_computed_from_the_files(tmp_path):
     files = {
         "text": "a one\nb two\nc three\nd four\n",
         "trials": "m a target\nm b nontarget\nm c target\n",
-        "exp/recognition/mfcc_full/noisy_5.hyp": "a two\nb one\n",
+        "exp/recognition/mfcc_full/noisy_5.hyp": "a two\nb one\nc\nd\n",
         "exp/recognition/ica_smooth_full/noisy_5.hyp": "a one\nb two\nc three\nd five\n",
         "exp/verification/<b>/clean.scores": "m a -2\nm b -9\nm c -4\n",
     }
@@ -75,4 +75,4 @@ def test_the_report_is_computed_from_the_files(tmp_path):
     assert results["verification"]["<b>"]["clean"]["impostor"]["mean_target_score"] == -3
     assert "<td>&lt;b&gt;</td>" in (tmp_path / "exp/report.html").read_text()
     write_files(tmp_path, {"text": "a one\n"})
-    assert "has b, c, d, which text lacks" in fails(*command)
+    assert "text has b, c, d; decode again" in fails(*command)

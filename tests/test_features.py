@@ -124,10 +124,12 @@ def test_pipes_flac_and_stereo_give_the_same_features(source):
         ("conf/mfcc.conf", "b-1: cannot decode conf/mfcc.conf"),
         ("exit 3 |", "b-1: the command `exit 3` ended with status 3"),
         ("slow.wav", "b-1: sampled at 4000 Hz, below the 8000 Hz"),
+        ("cut.wav", "b-1: cut.wav is cut short: it has 1956 of its 9600 bytes"),
         ("short.wav", "b-1: lasts 10 ms"),
     ],
 )
 def test_bad_audio_is_named_and_nothing_is_written(source, entry, message):
+    (source.parent / "cut.wav").write_bytes((source / "a-1.wav").read_bytes()[:2000])
     soundfile.write("slow.wav", voiced(0), 4000)
     soundfile.write("short.wav", voiced(0)[:80], 8000)
     write_files(source, {"wav.scp": f"a-1 source/a-1.wav\na-2 source/a-2.wav\nb-1 {entry}\n"})
@@ -158,14 +160,17 @@ def test_dither_depends_on_the_utterance_alone(tmp_path, step):
     np.testing.assert_array_equal(features_of(whole)["b-1"], features_of("part")["b-1"])
 
 
-def test_new_features_retire_the_statistics_of_the_old(source, tmp_path):
+def test_new_features_retire_the_old_statistics_and_leave_subsets_alone(source, tmp_path):
     succeeds("make-mfcc", source)
     succeeds("compute-cmvn-stats", source)
     assert "up to date" in succeeds("make-mfcc", source)
+    succeeds("subset-data-dir", source, 3, "subset")
+    before = features_of("subset")
     soundfile.write(source / "a-1.wav", voiced(9, seconds=1), 8000)
     succeeds("make-mfcc", source)
     assert len(features_of(source)["a-1"]) == 98
     assert not (source / "cmvn.scp").exists()
+    assert_tables_close(features_of("subset"), before, 0)
 
 
 def test_resampling_keeps_the_band_and_removes_what_is_above():

@@ -5,6 +5,7 @@ import pytest
 from helpers import fails, feature_dir, features_of, succeeds, write_files
 
 from pyspk.acoustic.model_dir import ModelDir
+from pyspk.errors import InputError
 from pyspk.kaldi.lang import read_lang
 from pyspk.kaldi.table import read_archive
 from pyspk.kaldi.text import read_transcripts
@@ -119,9 +120,13 @@ def test_parts_that_do_not_belong_together_are_refused(data, exp, tmp_path):
     assert "no alignment of s03" in fails(
         "train-deltas", 50, 0, test, data / "lang", exp / "mono_ali", "x"
     )
+    assert "holds a model" in fails("train-ica", *BY_UTTERANCE, test, exp / "mono")
+    assert "also an input" in fails("train-deltas", 50, 0, test, data / "lang", *[exp / "mono"] * 2)
+    assert "--mono is not a supported" in fails("mkgraph", "--mono", "true", "a", "b", "c")
     write_files(tmp_path, {"dict/lexicon.txt": "fish f i z\n"})
-    succeeds("prepare-lang", "dict", "fish", "tmp", "lang")
-    assert "differ in phones" in fails("align-si", test, "lang", exp / "mono", "ali")
+    succeeds("prepare-lang", "dict", "", "tmp", "lang")
+    succeeds("make-word-grammar", "lang", "lang_test")
+    assert "differ in phones" in fails("mkgraph", "lang_test", exp / "mono", "graph")
 
 
 @pytest.mark.parametrize(
@@ -149,3 +154,5 @@ def test_unknown_words_become_the_oov_word(tmp_path):
     assert lang.encode_transcripts({"a": ["نعم", "what"]}) == [
         (lang.words["نعم"], lang.words["<UNK>"])
     ]
+    with pytest.raises(InputError, match="2 of 3 words are not in the lexicon"):
+        lang.encode_transcripts({"a": ["نعم", "what", "what"]})

@@ -141,6 +141,7 @@ def test_segments_are_in_the_time_of_the_recording(tmp_path):
     expected = "a-1-001 tape 2.100 2.150\na-1-002 tape 2.150 2.230\na-1-003 tape 2.230 2.270\n"
     assert (tmp_path / "out/segments").read_text() == expected
     assert "a-1: cannot cut 17 frames" in fails("segment", "--num-segments", 18, "speech", "out")
+    assert "is a data directory" in fails("segment", "speech", "speech")
     succeeds("enroll-data", "speech", "models")
     assert dict(read_archive(tmp_path / "models/boundaries.ark"))["a-1"][[0, -1]].tolist() == [
         10,

@@ -64,7 +64,9 @@ def smooth(w_si: Floats, w_sd: Floats, alpha: float) -> Floats:
 
 
 def learn_w_smooth(frames: Floats, w_si: Floats, alpha: float) -> Floats:
-    return smooth(w_si, learn_w_sd(frames, w_si), alpha) if alpha else w_si
+    """Returns `w_si` itself where `alpha` is 0, or W_SD cannot be learned."""
+    w_sd = learn_w_sd(frames, w_si) if alpha else w_si
+    return w_si if w_sd is w_si else smooth(w_si, w_sd, alpha)
 
 
 def _centred_cepstra(frames: Floats) -> Floats:

@@ -9,7 +9,8 @@ from pyspk.adaptation.adapt_dir import read_speakers, write_speakers, write_tran
 from pyspk.adaptation.mllr import FORMS, PRIOR_FRAMES, MeanRegression
 from pyspk.adaptation.speaker import ALPHAS, Adapter, Speaker
 from pyspk.cli import arguments
-from pyspk.cli.command import Step, require_new_directory
+from pyspk.cli.command import Step
+from pyspk.cli.ica import warn_of_unused_alpha
 from pyspk.errors import InputError, concerning, listing
 from pyspk.features.chain import FeatureChain
 from pyspk.features.store import speaker_indices
@@ -58,7 +59,6 @@ class Adapt(Step):
         arguments.add_directories(parser, "data", "lang", "model-dir", out="adapt-dir")
 
     def run(self, args: Namespace, output: Output) -> str:
-        require_new_directory(output, args.model_dir)
         data, lang, model_dir = (
             DataDir(args.data),
             read_lang(args.lang),
@@ -85,6 +85,8 @@ class Adapt(Step):
 
         adapted = progress(thread_map(adapt, groups.values(), args.nj), "adapting", len(groups))
         speakers = dict(zip(groups, adapted, strict=True))
+        if 0 not in alphas:
+            warn_of_unused_alpha([name for name in speakers if speakers[name].alpha == 0])
         write_speakers(output, speakers, model_dir)
         lines, lengths = ["speaker utterances frames alpha mllr"], statics.lengths
         for name, indices in groups.items():

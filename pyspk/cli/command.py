@@ -46,8 +46,7 @@ class Step(Command):
             if output.is_current():
                 log.info("%s is up to date", directory)
                 return
-            start_log_file(self.log_file(args))
-            log.debug("%s", command_line)
+            start_log_file(self.log_file(args), command_line)
             summary = self.run(args, output)
         log.info("%s: %s (%.1f s)", directory, summary, time.perf_counter() - started)
 

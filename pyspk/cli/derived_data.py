@@ -13,7 +13,6 @@ from pyspk.features.audio import Audio, encode_wav, map_audio, read_audio
 from pyspk.features.endpoints import find_endpoints
 from pyspk.features.noise import add_noise, generator_for
 from pyspk.features.store import (
-    archive_name,
     iterate_features,
     read_description,
     read_frame_shift,
@@ -120,8 +119,7 @@ class TrimToEndpoints(Step):
                 yield key, frames[kept]
 
         contents = data.contents(without=("feats.scp", "cmvn.scp", "vad.scp", "utt2dur"))
-        archive = archive_name("feats", data.table("feats.scp"), args.threshold, args.margin)
-        contents.tables.update(write_features(output, archive, trimmed()), segments=segments)
+        contents.tables.update(write_features(output, "feats", trimmed()), segments=segments)
         applied = f"threshold {args.threshold:g} and margin {args.margin:g}"
         contents.files[FEATURE_RECORD] = format_record(
             {**description, "endpoints": applied}

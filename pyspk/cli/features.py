@@ -17,9 +17,9 @@ from pyspk.features.endpoints import energy_vad
 from pyspk.features.lpcc import LpccOptions, compute_lpcc
 from pyspk.features.mfcc import MfccOptions, compute_mfcc
 from pyspk.features.options import FrameOptions, VadOptions
-from pyspk.features.store import archive_name, iterate_features, write_cmvn, write_features
+from pyspk.features.store import iterate_features, write_cmvn, write_features
 from pyspk.kaldi.data_dir import FEATURE_FILES, FEATURE_RECORD, DataDir
-from pyspk.kaldi.table import write_archive
+from pyspk.kaldi.table import write_indexed_archive
 from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output, is_present
 from pyspk.records import format_record
@@ -39,10 +39,9 @@ class _DataStep(Step):
         name = f"{self.name.replace('-', '_')}_{args.out.resolve().name}.log"
         return (args.log_dir or args.out / "log") / name
 
-    def archive(self, args: Namespace, kind: str, *sources: object) -> Path:
-        data = args.out.resolve()
-        name = archive_name(f"{kind}_{data.name}", str(data), *sources)
-        return args.ark_dir.resolve() / name if args.ark_dir else Path("data", name)
+    def stem(self, args: Namespace, kind: str) -> Path:
+        folder = args.ark_dir.resolve() if args.ark_dir else Path("data")
+        return folder / f"{kind}_{args.out.resolve().name}"
 
 
 def _config(given: Path | None, kind: str) -> Path | None:
@@ -78,8 +77,8 @@ class _FrontEnd(_DataStep):
             args.nj,
             options.channel,
         )
-        archive = self.archive(args, kind, options, data.table("wav.scp"), data.segments())
-        tables = write_features(output, archive, entries)
+        stem = self.stem(args, kind)
+        tables = write_features(output, stem, entries)
         for name, table in tables.items():
             output.write(name, format_keyed(table))
         output.write(FEATURE_RECORD, format_record(options.describe()))
@@ -118,8 +117,8 @@ class ComputeCmvnStats(_DataStep):
 
     def run(self, args: Namespace, output: Output) -> str:
         data = DataDir(args.out)
-        archive = self.archive(args, "cmvn", data.table("feats.scp"), data.utt2spk)
-        table = write_cmvn(output, archive, data, iterate_features(data))
+        stem = self.stem(args, "cmvn")
+        table = write_cmvn(output, stem, data, iterate_features(data))
         output.write("cmvn.scp", format_keyed(table))
         return f"statistics of {len(table)} speakers"
 
@@ -146,8 +145,8 @@ class ComputeVadDecision(_DataStep):
                     silent.append(key)
                 yield key, is_speech.astype(np.float32)
 
-        archive = self.archive(args, "vad", data.table("feats.scp"), options)
-        output.write("vad.scp", format_keyed(write_archive(output, archive, decisions())))
+        stem = self.stem(args, "vad")
+        output.write("vad.scp", format_keyed(write_indexed_archive(output, stem, decisions())))
         if len(silent) == len(data.utt2spk):
             raise InputError(f"{args.out}: no frame is speech; is column 0 the log energy?")
         if silent:

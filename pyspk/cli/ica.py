@@ -1,5 +1,6 @@
 """Commands that learn and apply ICA transforms."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,14 @@ from pyspk.arrays import Floats, Utterances
 from pyspk.cli import arguments
 from pyspk.cli.chain_options import add_normalisation_options, chosen_normalisation, new_chain
 from pyspk.cli.command import Step, require_new_directory
-from pyspk.errors import InputError, concerning
+from pyspk.errors import InputError, concerning, listing
 from pyspk.features.chain import FeatureChain
-from pyspk.features.store import archive_name, speaker_indices, write_cmvn, write_features
+from pyspk.features.store import speaker_indices, write_cmvn, write_features
 from pyspk.kaldi.data_dir import FEATURE_RECORD, DataDir
 from pyspk.output import Output, digest
 from pyspk.records import format_record
+
+log = logging.getLogger(__name__)
 
 
 class TrainIca(Step):
@@ -68,13 +71,8 @@ class ApplyIca(Step):
         write_transforms(output, ICA_ARCHIVE, matrices.items())
 
         contents = data.contents(without=("feats.scp", "cmvn.scp"))
-        identity = digest(features.frames.tobytes()), features.keys, data.utt2spk
-        contents.tables.update(
-            write_features(output, archive_name("feats", identity), features.items())
-        )
-        contents.tables["cmvn.scp"] = write_cmvn(
-            output, archive_name("cmvn", identity), data, features.items()
-        )
+        contents.tables.update(write_features(output, "feats", features.items()))
+        contents.tables["cmvn.scp"] = write_cmvn(output, "cmvn", data, features.items())
         applied = f"the matrix {digest(w_si.tobytes())}"
         contents.files[FEATURE_RECORD] = format_record({**chain.source, "ica": applied}).encode()
         contents.write(output)
@@ -97,4 +95,10 @@ def transform_by_speaker(
         rows = statics.rows(indices)
         matrices[speaker] = learn_w_smooth(statics.frames[rows], w_si, alpha)
         frames[rows] = statics.frames[rows] @ matrices[speaker].T
+    warn_of_unused_alpha([name for name in matrices if alpha and matrices[name] is w_si])
     return statics.with_frames(frames), matrices
+
+
+def warn_of_unused_alpha(speakers: list[str]) -> None:
+    if speakers:
+        log.warning("too little speech for W_SD, so alpha is 0 for %s", listing(speakers))

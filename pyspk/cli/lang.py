@@ -29,6 +29,9 @@ class PrepareLang(Step):
         states = arguments.positive_count
         parser.add_argument("--num-sil-states", type=states, default=3, help="left to right")
         parser.add_argument("--num-nonsil-states", type=states, default=3, help="left to right")
+        parser.add_argument(
+            "--position-dependent-phones", choices=["false"], default="false", help="they are not"
+        )
         parser.add_argument("dict_dir", metavar="dict-dir", type=arguments.directory)
         parser.add_argument("oov", metavar="oov-word")
         parser.add_argument("tmp_dir", metavar="tmp-dir")

@@ -35,8 +35,9 @@ def console_log(label: str) -> Iterator[None]:
         _LOGGER.handlers = outer_handlers
 
 
-def start_log_file(path: Path) -> None:
+def start_log_file(path: Path, command_line: str, append: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    handler = logging.FileHandler(path, "w", encoding="utf-8", errors="backslashreplace")
+    handler = logging.FileHandler(path, "a" if append else "w", "utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     _LOGGER.addHandler(handler)
+    _LOGGER.debug("%s", command_line)

@@ -1,17 +1,16 @@
 """The entry point: finds a command, runs it, and turns faults into messages and exit codes."""
 
-import argparse
 import importlib
 import inspect
 import logging
 import os
-import re
 import shlex
 import sys
 from collections.abc import Sequence
 
 from pyspk.cli.command import Command
 from pyspk.cli.logs import console_log
+from pyspk.cli.parser import Parser
 from pyspk.errors import InputError, suggestion
 
 log = logging.getLogger(__name__)
@@ -47,14 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"pyspk: no command {name}{suggestion(name, _MODULE_OF)}", file=sys.stderr)
         return FAILURE
     command = _load(name)
-    parser = argparse.ArgumentParser(
-        prog=f"pyspk {name}",
-        description=inspect.getdoc(command),
-        formatter_class=_HelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = Parser(f"pyspk {name}", inspect.getdoc(command))
     command.add_arguments(parser)
-    args = parser.parse_args(_with_opts_joined(arguments))
+    args = parser.parse(arguments)
     with console_log(command.label(args)):
         try:
             command.execute(args, shlex.join(["pyspk", name, *arguments]))
@@ -71,17 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return FAILURE
 
 
-def _with_opts_joined(arguments: Sequence[str]) -> list[str]:
-    """Kaldi's `--cmvn-opts "--norm-vars=true"`: argparse would take the value for an option."""
-    joined: list[str] = []
-    for word in arguments:
-        if joined and re.fullmatch(r"--[a-z-]+-opts", joined[-1]):
-            joined[-1] += f"={word}"
-        else:
-            joined.append(word)
-    return joined
-
-
 def _load(name: str) -> Command:
     module = importlib.import_module(f"pyspk.cli.{_MODULE_OF[name]}")
     return getattr(module, name.title().replace("-", ""))(name)
@@ -91,12 +74,3 @@ def _overview() -> str:
     summaries = {name: (_load(name).__doc__ or "").partition("\n")[0] for name in _MODULE_OF}
     lines = [f"  {name:22}{summary}" for name, summary in summaries.items()]
     return "\n".join(["usage: pyspk COMMAND [--help] ...", "", *lines])
-
-
-class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
-    def _get_help_string(self, action: argparse.Action) -> str | None:
-        shows_default = action.option_strings and action.nargs != 0 and action.default is not None
-        default = (
-            str(action.default).lower() if isinstance(action.default, bool) else action.default
-        )
-        return f"{action.help} (default: {default})" if shows_default else action.help

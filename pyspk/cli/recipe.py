@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pyspk.cli import arguments
 from pyspk.cli.command import Command, Step
+from pyspk.cli.logs import start_log_file
 from pyspk.evaluation.render import as_html, as_markdown
 from pyspk.evaluation.results import collect_results
 from pyspk.evaluation.tables import report_tables
@@ -55,6 +56,7 @@ class Run(Command):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--log-dir", type=Path, help="keeps the messages of all runs")
         parser.add_argument("script", type=Path)
         parser.add_argument("arguments", nargs=argparse.REMAINDER)
 
@@ -62,6 +64,8 @@ class Run(Command):
         return str(args.script)
 
     def execute(self, args: Namespace, command_line: str) -> None:
+        if args.log_dir:
+            start_log_file(args.log_dir / f"{args.script.stem}.log", command_line, append=True)
         sys.argv = [str(args.script), *args.arguments]
         sys.path.insert(0, str(args.script.resolve().parent))
         runpy.run_path(str(args.script), run_name="__main__")

@@ -118,6 +118,10 @@ class TrainDeltas(_Training):
         parser.add_argument("gaussians", type=arguments.count)
         arguments.add_directories(parser, "data", "lang", "ali-dir", out="exp")
 
+    def run(self, args: Namespace, output: Output) -> str:
+        require_new_directory(output, args.ali_dir)
+        return super().run(args, output)
+
     def inherited_normalisation(self, args: Namespace) -> Normalisation:
         return FeatureChain.read(args.ali_dir).normalisation
 

@@ -31,7 +31,7 @@ from pyspk.verification.enrolment_dir import EnrolmentDir
 from pyspk.verification.methods import METHODS
 from pyspk.verification.passphrase import REJECTED, Passphrase
 from pyspk.verification.segmentation import count_segments, level_building
-from pyspk.verification.takes import ENDPOINT_THRESHOLD, prepare_take
+from pyspk.verification.takes import ENDPOINT_THRESHOLD, LEAST_ENERGY_RANGE, prepare_take
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +64,8 @@ class Segment(Step):
         arguments.add_directories(parser, "data", out="out-dir")
 
     def run(self, args: Namespace, output: Output) -> str:
+        if (output.directory / "utt2spk").exists():
+            raise InputError(f"{args.out} is a data directory, whose `segments` must stay as it is")
         data = DataDir(args.data)
         originals, shift = data.segments(), read_frame_shift(data)
 
@@ -107,6 +109,8 @@ class EnrollData(Step):
         data = DataDir(args.data)
         groups = group_by_value(data.table("utt2model")) if data.has("utt2model") else data.spk2utt
         features = read_features(data)
+        if flat := [key for key, f in features.items() if np.ptp(f[:, 0]) < LEAST_ENERGY_RANGE]:
+            log.warning("no speech stands out in %s", listing(flat))
         prepared = {key: prepare_take(f, args.endpoint_threshold) for key, f in features.items()}
         cuts: dict[str, Ints] = {}
 

@@ -48,8 +48,10 @@ def collect_results(directory: Path, text: Path | None, trial_lists: Mapping[str
         if not words.isdecimal():
             raise InputError(f"{path}: expected the name <condition>_<adaptation words>.hyp")
         hypotheses = read_transcripts(path)
-        if foreign := sorted(hypotheses.keys() - references.keys()):
-            raise InputError(f"{path} has {listing(foreign)}, which {text} lacks; decode again")
+        if unmatched := sorted(hypotheses.keys() ^ references.keys()):
+            raise InputError(
+                f"only one of {path} and {text} has {listing(unmatched)}; decode again"
+            )
         recognition[path.parent.name, condition, int(words)] = word_errors(references, hypotheses)
 
     verification = {}

@@ -1,6 +1,7 @@
 """Reading, resampling and writing audio. Samples are float32 at the scale of 16-bit integers."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -20,6 +21,8 @@ Result = TypeVar("Result")
 
 FULL_SCALE = 32768.0
 MAX_OVERSHOOT = 0.5  # seconds that a segment may end past its recording, as in Kaldi
+UNKNOWN_DATA_SIZE = 0x7FFF0000  # and above: what streaming tools put in a WAV header
+_WRONG_DATA_SIZE = re.compile(r"data : (\d+) \(should be (\d+)\)")  # in libsndfile's notes
 MAX_RECORDINGS_PER_TASK = 32
 MIN_TASKS_PER_THREAD = 50
 
@@ -114,12 +117,16 @@ def map_audio(
 
 def _decode(source: int | io.BytesIO, name: str, channel: int) -> Audio:
     try:
-        channels, rate = soundfile.read(source, dtype="float32", always_2d=True, closefd=False)
+        with soundfile.SoundFile(source, closefd=False) as file:
+            channels, rate = file.read(dtype="float32", always_2d=True), file.samplerate
+            sizes = _WRONG_DATA_SIZE.search(file.extra_info)
     except soundfile.LibsndfileError as error:
         raise InputError(
             f"cannot decode {name}: {error.error_string} Other formats need a pipe in wav.scp, "
             "such as `ffmpeg -i FILE -f wav - |`"
         ) from None
+    if sizes and int(sizes[2]) < int(sizes[1]) < UNKNOWN_DATA_SIZE and isinstance(source, int):
+        raise InputError(f"{name} is cut short: it has {sizes[2]} of its {sizes[1]} bytes of audio")
     if channel >= channels.shape[1]:
         raise InputError(f"{name} has no channel {channel}; they count from 0")
     if channel < 0 and channels.shape[1] > 1:

@@ -56,6 +56,12 @@ class FeatureChain:
         return np.pad(np.kron(np.eye(DELTA_ORDER + 1), change), ((0, 0), (0, 1)))
 
     def write(self, output: Output) -> None:
+        """For a directory without a model: one with a model has its own chain, which must stay."""
+        if (output.directory / "final.mdl").exists():
+            raise InputError(f"{output.directory} holds a model; write to another directory")
+        self._write_record(output)
+
+    def _write_record(self, output: Output) -> None:
         fields = {
             "features": self.source,
             "dim": self.dim,
@@ -70,7 +76,7 @@ class FeatureChain:
 
     def write_for_model(self, output: Output) -> None:
         """Adds the files from which Kaldi's scripts build the same chain."""
-        self.write(output)
+        self._write_record(output)
         output.supersede(["ica.mat", "final.mat", "splice_opts", "delta_opts"])
         if self.w_si is None:
             output.write("delta_opts", f"--delta-order={DELTA_ORDER}\n")

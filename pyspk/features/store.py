@@ -12,9 +12,9 @@ from pyspk.errors import InputError
 from pyspk.features.cmvn import Normalisation, apply_cmvn, cmvn_statistics
 from pyspk.kaldi.data_dir import FEATURE_RECORD, DataDir, Table
 from pyspk.kaldi.stream import parse_number
-from pyspk.kaldi.table import read_locations, write_archive
+from pyspk.kaldi.table import read_locations, write_indexed_archive
 from pyspk.kaldi.text import read_text
-from pyspk.output import Output, digest
+from pyspk.output import Output
 from pyspk.records import read_record
 
 log = logging.getLogger(__name__)
@@ -65,8 +65,10 @@ def read_matching_features(data: DataDir, expected: Description, dim: int) -> Ut
         if found.get(name) != expected.get(name)
     ]
     if differences:
+        cause = f"their {FEATURE_RECORD} differs" if found else f"they have no {FEATURE_RECORD}"
         raise InputError(
-            f"{data.path}: the features do not suit the model: {'; '.join(differences)}"
+            f"{data.path}: the features do not suit the model: {'; '.join(differences)}. "
+            f"Make them by the same steps as its training features; {cause}"
         )
     if ("kind" in expected) != ("kind" in found):
         log.warning("features made elsewhere have no record, so only their size is checked")
@@ -99,13 +101,8 @@ def speaker_indices(data: DataDir, features: Utterances) -> dict[str, list[int]]
     return {speaker: [index_of[key] for key in keys] for speaker, keys in data.spk2utt.items()}
 
 
-def archive_name(kind: str, *sources: object) -> str:
-    """Named after what it is made from, so that an older scp never points into other content."""
-    return f"{kind}.{digest(sources)[:8]}.ark"
-
-
 def write_features(
-    output: Output, archive: str | Path, entries: Iterable[tuple[str, Floats]]
+    output: Output, stem: str | Path, entries: Iterable[tuple[str, Floats]]
 ) -> dict[str, Table]:
     """Writes the archive, and returns the data-directory tables that describe it."""
     lengths = {}
@@ -115,14 +112,14 @@ def write_features(
             lengths[key] = str(len(matrix))
             yield key, matrix.astype(np.float32, copy=False)
 
-    return {"feats.scp": write_archive(output, archive, counted()), "utt2num_frames": lengths}
+    return {"feats.scp": write_indexed_archive(output, stem, counted()), "utt2num_frames": lengths}
 
 
 def write_cmvn(
-    output: Output, archive: str | Path, data: DataDir, entries: Iterable[tuple[str, Floats]]
+    output: Output, stem: str | Path, data: DataDir, entries: Iterable[tuple[str, Floats]]
 ) -> Table:
     """Writes each speaker's statistics, and returns the lines of cmvn.scp."""
     totals: dict[str, Any] = dict.fromkeys(data.spk2utt, 0.0)
     for key, frames in entries:
         totals[data.utt2spk[key]] += cmvn_statistics(frames)
-    return write_archive(output, archive, totals.items())
+    return write_indexed_archive(output, stem, totals.items())

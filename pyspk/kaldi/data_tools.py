@@ -18,7 +18,7 @@ from pyspk.kaldi.data_dir import (
     read_unkeyed_files,
     table_names,
 )
-from pyspk.kaldi.text import read_keyed
+from pyspk.kaldi.text import read_keyed, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +27,12 @@ def validate(data: DataDir, required: Sequence[str]) -> None:
     """Checks all that Kaldi's tools rely on, including the order that ours do not need."""
     for name in dict.fromkeys([*required, *table_names(data.path), "spk2utt"]):
         data.table(name)
-        for earlier, later in itertools.pairwise(read_data_table(data.path, name)):
-            if earlier > later:
+        keys = (line.split(None, 1)[0] for _, line in read_lines(data.path / name))
+        for earlier, later in itertools.pairwise(keys):
+            if earlier >= later:
                 raise InputError(
-                    f"{data.path / name} is not sorted: {later} follows {earlier}; "
-                    "utils/fix_data_dir.sh sorts it"
+                    f"{data.path / name} is not sorted and unique: {later} follows {earlier}; "
+                    "utils/fix_data_dir.sh mends that"
                 )
     data.segments()
     for speaker, utterances in data.table("spk2utt").items():

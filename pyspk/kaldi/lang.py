@@ -1,5 +1,6 @@
 """Reading a lang directory: the phones, words, pronunciations and HMM topology."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,10 @@ from pyspk.kaldi.stream import open_object
 from pyspk.kaldi.text import read_integers, read_lines, read_symbols
 from pyspk.kaldi.topology import Topology, read_topology
 from pyspk.output import is_present
+
+log = logging.getLogger(__name__)
+
+MAX_UNKNOWN_SHARE = 0.5  # more means the wrong lexicon, or the wrong letter case
 
 Pronunciation = tuple[int, ...]
 Transcript = tuple[int, ...]
@@ -27,14 +32,13 @@ class Lang:
 
     def encode_transcripts(self, transcripts: Mapping[str, Sequence[str]]) -> list[Transcript]:
         known = {word: n for word, n in self.words.items() if n in self.pronunciations}
-        unknown = {
-            word: f"{word} (in {key})"
-            for key, words in transcripts.items()
-            for word in words
-            if word not in known
-        }
-        if unknown and self.oov is None:
-            raise InputError(f"not in the lexicon: {listing(unknown.values())}")
+        tokens = [(word, key) for key, words in transcripts.items() for word in words]
+        if unknown := [(word, key) for word, key in tokens if word not in known]:
+            examples = listing(f"{word} (in {key})" for word, key in dict(unknown).items())
+            message = f"{len(unknown)} of {len(tokens)} words are not in the lexicon: {examples}"
+            if self.oov is None or len(unknown) > MAX_UNKNOWN_SHARE * len(tokens):
+                raise InputError(message)
+            log.warning("%s; the OOV word stands for them", message)
         fallback = self.oov or 0
         return [
             tuple(known.get(word, fallback) for word in words) for words in transcripts.values()

@@ -6,6 +6,7 @@ decoder of compressed matrices is used, and only on bytes that are known to be o
 
 import functools
 import gzip
+import hashlib
 import io
 import mmap
 import os
@@ -100,6 +101,23 @@ def write_archive(output: Output, name: str | Path, entries: Iterable[Entry]) ->
                 body = _encode_integers(value) if value.dtype.kind == "i" else encode(value)
             archive.write(BINARY_MARK + body)
     return locations
+
+
+def write_indexed_archive(
+    output: Output, stem: str | Path, entries: Iterable[Entry]
+) -> dict[str, str]:
+    """Writes `<stem>.<checksum>.ark`, and returns the lines of its scp file.
+
+    Subsets copy those lines. They stay right when the step runs again, because other content
+    gets another name and the old archive is left where it is.
+    """
+    provisional = f"{stem}.{os.getpid()}.ark"  # data directories may share a folder of archives
+    locations = write_archive(output, provisional, entries)
+    with output.stage(provisional).open("rb") as file:
+        name = f"{stem}.{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}.ark"
+    output.keep_as(provisional, name)
+    final = output.directory / name
+    return {key: f"{final}:{place.rpartition(':')[2]}" for key, place in locations.items()}
 
 
 def _open(name: str) -> Buffer:

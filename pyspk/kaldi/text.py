@@ -30,8 +30,8 @@ def read_keyed(
     for number, line in read_lines(path):
         key, *rest = line.split(None, 1)
         value = rest[0] if rest else ""
-        if key in table:
-            raise InputError(f"{path}:{number}: {key} appears twice")
+        if table.get(key, value) != value:
+            raise InputError(f"{path}:{number}: {key} appears twice, with different values")
         if not value and not allow_empty:
             raise InputError(f"{path}:{number}: nothing follows {key}")
         if fields is not None and len(value.split()) != fields:

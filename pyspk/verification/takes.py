@@ -6,6 +6,7 @@ from pyspk.arrays import Floats
 from pyspk.features.endpoints import find_endpoints
 
 ENDPOINT_THRESHOLD = 0.15
+LEAST_ENERGY_RANGE = 1.0  # of log energy; steady noise stays within this
 
 
 def prepare_take(features: Floats, threshold: float = ENDPOINT_THRESHOLD) -> tuple[Floats, int]:
