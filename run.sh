@@ -14,7 +14,8 @@ test_takes=
 
 usage="usage: ./run.sh [options]
 
-  --corpus NAME      demo (synthetic, the default) or asc (Arabic Speech Commands)
+  --corpus NAME      demo (synthetic, the default), asc (Arabic Speech Commands), or
+                     fsdd (Free Spoken Digit Dataset; verification only)
   --corpus-dir DIR   a copy of the corpus; without it, stage 0 downloads or generates one
   --work DIR         where data/ and exp/ go (default: the current directory)
   --config FILE      YAML that overrides conf/recipe.yaml and conf/<corpus>.yaml
@@ -64,8 +65,9 @@ lists=$data/local
 python=("${PYSPK:-pyspk}" run --log-dir "$exp/log")
 
 # The YAML settings that this script uses, as local/stages.py assigns them.
-declare sample_rate mfcc_config lpcc_config leaves gaussians credit has_hypotheses has_scores
-declare -a conditions snrs noises folds adaptation_words verification_methods
+declare sample_rate mfcc_config lpcc_config leaves gaussians credit background
+declare recognises has_hypotheses has_scores
+declare -a conditions all_conditions snrs folds adaptation_words verification_methods
 assignments=$("${PYSPK:-pyspk}" run local/stages.py --config "$config" --corpus-dir "$corpus_dir" \
   --test-takes "$test_takes" "$corpus" "$stage" "$stop_stage" "$exp")
 eval "$assignments"
@@ -99,48 +101,57 @@ fi
 if begins 1 "prepare data"; then
   "${python[@]}" local/prepare_data.py "$settings" "$source_dir" "$data"
   utils/validate_data_dir.sh --no-feats "$data/clean"
-  for i in "${!conditions[@]}"; do
-    [ "${conditions[i]}" != clean ] || continue
-    utils/add_noise.sh "${jobs[@]}" --snr="${snrs[i]}" --sample-frequency "$sample_rate" \
-      ${noises[i]:+--noise "$(cd "$source_dir" && absolute "${noises[i]}")"} \
-      "$data/clean" "$data/${conditions[i]}"
+  if $recognises; then
+    utils/prepare_lang.sh "$lists/dict" "" "$lists/lang" "$data/lang"
+    utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
+    subset recognition "$data/clean" "$data/audio/recognition_clean"
+  fi
+  subset enroll "$data/clean" "$data/audio/enroll"
+  subset verify "$data/clean" "$data/audio/verify_clean"
+  if [ "$background" = held_out ]; then subset background "$data/clean" "$data/audio/background"; fi
+  for i in "${!all_conditions[@]}"; do
+    condition=${all_conditions[i]}
+    [ "$condition" != clean ] || continue
+    mix=(utils/add_noise.sh "${jobs[@]}" --snr="${snrs[i]}" --sample-frequency "$sample_rate")
+    if [ -f "$lists/noise_$condition" ]; then mix+=(--noise "$(cat "$lists/noise_$condition")"); fi
+    "${mix[@]}" "$data/audio/verify_clean" "$data/audio/verify_$condition"
+    if $recognises && [[ " ${conditions[*]} " == *" $condition "* ]]; then
+      "${mix[@]}" "$data/audio/recognition_clean" "$data/audio/recognition_$condition"
+    fi
   done
-  utils/prepare_lang.sh "$lists/dict" "" "$lists/lang" "$data/lang"
-  utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
 fi
 
 if begins 2 "compute features"; then
+  subset enroll "$data/audio/enroll" "$data/lpcc/enroll"
+  steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/enroll"
   for condition in "${conditions[@]}"; do
-    subset recognition "$data/$condition" "$data/mfcc/$condition"
+    subset verify "$data/audio/verify_$condition" "$data/lpcc/verify_$condition"
+    steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/verify_$condition"
+    $recognises || continue
+    subset recognition "$data/audio/recognition_$condition" "$data/mfcc/$condition"
     steps/make_mfcc.sh "${jobs[@]}" --mfcc-config "$mfcc_config" "$data/mfcc/$condition"
     steps/trim_to_endpoints.sh "$data/mfcc/$condition" "$data/trimmed/$condition"
     for fold in "${folds[@]}"; do
+      if [ "$condition" = clean ]; then subset "$fold/train" "$data/trimmed/clean" "$data/$fold/train"; fi
       subset "$fold/test" "$data/trimmed/$condition" "$data/$fold/test_$condition"
       for words in "${adaptation_words[@]}"; do
         [ "$words" -gt 0 ] || continue
         subset "$fold/adapt$words" "$data/trimmed/$condition" "$data/$fold/adapt${words}_$condition"
       done
     done
-    subset verify "$data/$condition" "$data/lpcc/verify_$condition"
-    steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/verify_$condition"
   done
-  for fold in "${folds[@]}"; do
-    subset "$fold/train" "$data/trimmed/clean" "$data/$fold/train"
-  done
-  subset enroll "$data/clean" "$data/lpcc/enroll"
-  steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/enroll"
 fi
 
 # No statistics are pooled over test utterances, and log energy stays relative to its peak.
 cmvn=(--cmvn-scope utterance --cmvn-opts "--skip-dims=0")
 
-if begins 3 "learn the speaker-independent ICA transform"; then
+if $recognises && begins 3 "learn the speaker-independent ICA transform"; then
   for fold in "${folds[@]}"; do
     steps/train_ica.sh "${cmvn[@]}" "$data/$fold/train" "$exp/$fold/ica"
   done
 fi
 
-if begins 4 "train acoustic models"; then
+if $recognises && begins 4 "train acoustic models"; then
   for fold in "${folds[@]}"; do
     dir=$exp/$fold
     train=("$data/$fold/train" "$data/lang")
@@ -157,24 +168,35 @@ if begins 4 "train acoustic models"; then
   done
 fi
 
-if begins 5 "adapt to the test speakers"; then
+if $recognises && begins 5 "adapt to the test speakers"; then
   "${python[@]}" local/recognition.py --nj "$nj" adapt "$settings" "$data" "$exp"
 fi
 
-if begins 6 "decode"; then
+if $recognises && begins 6 "decode"; then
   "${python[@]}" local/recognition.py --nj "$nj" decode "$settings" "$data" "$exp"
 fi
 
 if begins 7 "enrol passphrases"; then
   for method in "${verification_methods[@]}"; do
-    steps/enroll.sh "${jobs[@]}" --method "$method" "$data/lpcc/enroll" "$exp/passphrases/$method"
+    enroll=(steps/enroll.sh "${jobs[@]}" --method "$method")
+    if [ "$method" != default ]; then
+      "${enroll[@]}" "$data/lpcc/enroll" "$exp/passphrases/$method"
+      continue
+    fi
+    if [ "$background" = held_out ]; then
+      steps/train_background.sh "${jobs[@]}" "$data/audio/background" "$exp/background"
+      enroll+=(--background "$exp/background")
+    fi
+    "${enroll[@]}" "$data/audio/enroll" "$exp/passphrases/default"
   done
 fi
 
 if begins 8 "verify"; then
   for method in "${verification_methods[@]}"; do
-    for condition in "${conditions[@]}"; do
-      steps/verify.sh "${jobs[@]}" "$exp/passphrases/$method" "$data/lpcc/verify_$condition" \
+    input=lpcc tested=("${conditions[@]}")
+    if [ "$method" = default ]; then input=audio tested=("${all_conditions[@]}"); fi
+    for condition in "${tested[@]}"; do
+      steps/verify.sh "${jobs[@]}" "$exp/passphrases/$method" "$data/$input/verify_$condition" \
         "$lists/trials" "$exp/passphrases/$method/$condition"
     done
   done
@@ -182,7 +204,7 @@ if begins 8 "verify"; then
 fi
 
 if begins 9 "report"; then
-  report=(--note="$credit")
+  report=(--note="$credit" --utt2spk "$data/clean/utt2spk")
   if $has_hypotheses; then report+=(--text "$lists/test_text"); fi
   if $has_scores; then
     for kind in impostor wrong_phrase; do report+=(--trials "$kind" "$lists/trials_$kind"); done

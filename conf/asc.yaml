@@ -5,3 +5,7 @@ lexicon: local/asc_lexicon.txt
 credit: >-
   Speech: Arabic Speech Commands (Ghandoura, Hjabo and Al Dakkak, 2021), CC BY 4.0. Its speakers'
   noise floors differ widely, so the recording channel helps to tell them apart.
+further_conditions:
+  boiler15: {snr: 15, noise: background_noise/boiler}
+  white25: {snr: 25}
+  white5: {snr: 5}

@@ -6,14 +6,17 @@ download_url: ""  # of a zip archive; {commit} is filled in
 commit: ""
 
 # Stage 1: the protocol.
+layout: asc  # or fsdd
 lexicon: ""
 credit: ""  # opens the report
 sample_rate: 8000  # noise is added at this rate; keep it equal to that of the front ends
 conditions:  # enrolment and training are always clean
   clean: {}
   noisy: {snr: 15}  # white noise; add `noise: FILE`, relative to the corpus, for a recording
-folds: [0, 1, 2]  # fold k tests the speakers whose number is k modulo 3
-training_takes: 1-5
+further_conditions: {}  # the same, for the default verifier alone
+background: held_out  # the speakers whose number divides by 3, who then do not enrol; or shipped
+folds: [0, 1, 2]  # fold k tests the speakers whose number is k modulo 3; [] skips recognition
+training_takes: 1-5  # of the recogniser, and of a held-out background
 adaptation_take: 1
 adaptation_words: [0, 5, 10, 40]  # the first so many, in alphabetical order
 recognition_takes: 2-5
@@ -33,4 +36,4 @@ mllr_forms: [full, diag]
 mllr_prior_frames: 500  # our addition; 0 is MLLR as published
 
 # Stage 7
-verification_methods: [kmeans, level_building, level_building_dtw, energy_weighted]
+verification_methods: [kmeans, level_building, level_building_dtw, energy_weighted, default]

@@ -1,7 +1,6 @@
 """Gathers the scores of each verification system and condition where the report reads them."""
 
 import argparse
-import itertools
 from pathlib import Path
 
 from settings import Settings
@@ -16,11 +15,12 @@ def main() -> None:
     args = parser.parse_args()
     settings = Settings.load(args.settings)
     with Output(args.exp / "verification", "collect-scores", {}) as output:
-        for method, condition in itertools.product(
-            settings.verification_methods, settings.conditions
-        ):
-            scores = args.exp / "passphrases" / method / condition / "scores"
-            output.write(f"{method}/{condition}.scores", read_bytes(scores))
+        for method in settings.verification_methods:
+            for condition in settings.conditions_of(method):
+                source = args.exp / "passphrases" / method / condition
+                output.write(f"{method}/{condition}.scores", read_bytes(source / "scores"))
+                if (source / "threshold").exists():
+                    output.write(f"{method}/threshold", read_bytes(source / "threshold"))
 
 
 if __name__ == "__main__":

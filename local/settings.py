@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
+from corpora import LAYOUTS
 
 from pyspk.adaptation.mllr import FORMS
 from pyspk.errors import InputError, concerning, listing, suggestion
 from pyspk.kaldi.text import read_text
 from pyspk.records import read_record
+from pyspk.verification.enrolled_voiceprints import METHOD
 from pyspk.verification.methods import METHODS
 
-CORPORA = ("demo", "asc")
+CORPORA = ("demo", "asc", "fsdd")
 NUM_FOLDS = 3
 MAX_TAKE = 99  # ids hold two digits
-RESERVED_DIRECTORIES = ("corpus", "lang", "lang_test", "local", "log", "lpcc", "mfcc", "trimmed")
+
 
 Parser = Callable[[Any], Any]
 
@@ -41,9 +43,9 @@ def one_of(choices: Collection[object]) -> Parser:
     return lambda value: expect(value in list(choices), f"one of {listing(choices)}", value)
 
 
-def list_of(parse: Parser) -> Parser:
+def list_of(parse: Parser, least: int = 1) -> Parser:
     def parse_list(value: Any) -> list[Any]:
-        expect(isinstance(value, list) and value, "a list such as [a, b]", value)
+        expect(isinstance(value, list) and len(value) >= least, "a list such as [a, b]", value)
         return list(dict.fromkeys(map(parse, value)))
 
     return parse_list
@@ -51,16 +53,17 @@ def list_of(parse: Parser) -> Parser:
 
 def takes(value: Any) -> list[int]:
     match = re.fullmatch(r"(\d+)(?:-(\d+))?", str(value))
-    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
-    expect(1 <= first <= last <= MAX_TAKE, "a take, or a range such as 2-5", value)
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (-1, -1)
+    expect(0 <= first <= last <= MAX_TAKE, "a take, or a range such as 2-5", value)
     return list(range(first, last + 1))
 
 
 def noise_conditions(value: Any) -> dict[str, dict[str, Any]]:
-    expect(isinstance(value, dict) and value.get("clean") == {}, "`clean: {}` among them", value)
+    expect(isinstance(value, dict), "lines of `name: {snr: DB}`", value)
     for name, noise in value.items():
-        is_usable = re.fullmatch(r"(?!fold\d)[a-z]\w*", text(name), re.ASCII)
-        expect(is_usable and name not in RESERVED_DIRECTORIES, "a name such as boiler15", name)
+        expect(
+            re.fullmatch(r"(?!log$)[a-z]\w*", text(name), re.ASCII), "a name such as boiler15", name
+        )
         if name != "clean":
             is_known = isinstance(noise, dict) and noise.keys() <= {"snr", "noise"}
             has_snr = is_known and type(noise.get("snr")) in (int, float)
@@ -75,11 +78,14 @@ class Settings:
 
     download_url: Annotated[str, text]
     commit: Annotated[str, text]
+    layout: Annotated[str, one_of(LAYOUTS)]
     lexicon: Annotated[str, text]
     credit: Annotated[str, text]
     sample_rate: Annotated[int, whole(1)]
     conditions: Annotated[dict[str, dict[str, Any]], noise_conditions]
-    folds: Annotated[list[int], list_of(one_of(range(NUM_FOLDS)))]
+    further_conditions: Annotated[dict[str, dict[str, Any]], noise_conditions]
+    background: Annotated[str, one_of(("held_out", "shipped"))]
+    folds: Annotated[list[int], list_of(one_of(range(NUM_FOLDS)), least=0)]
     training_takes: Annotated[list[int], takes]
     adaptation_take: Annotated[int, whole(1)]
     adaptation_words: Annotated[list[int], list_of(whole(0))]
@@ -92,10 +98,15 @@ class Settings:
     gaussians: Annotated[int, whole(0)]
     mllr_forms: Annotated[list[str], list_of(one_of(FORMS))]
     mllr_prior_frames: Annotated[int, whole(0)]
-    verification_methods: Annotated[list[str], list_of(one_of(METHODS))]
+    verification_methods: Annotated[list[str], list_of(one_of((*METHODS, METHOD)))]
 
     def __post_init__(self) -> None:
-        if self.adaptation_take in self.recognition_takes:
+        expect(
+            self.conditions.get("clean") == {}, "`clean: {}` among the conditions", self.conditions
+        )
+        if self.layout != "asc" and (self.folds or self.background == "held_out"):
+            raise InputError("folds and a held-out background need the numbered speakers of ASC")
+        if self.folds and self.adaptation_take in self.recognition_takes:
             raise InputError(f"take {self.adaptation_take} cannot serve to adapt and to test")
         if shared := sorted(set(self.enrolment_takes) & set(self.verification_takes)):
             raise InputError(f"take {listing(shared)} cannot serve to enrol and to test")
@@ -107,12 +118,23 @@ class Settings:
         return cls(**{name: saved[name] for name in PARSERS})
 
     @property
+    def all_conditions(self) -> dict[str, dict[str, Any]]:
+        return self.further_conditions | self.conditions
+
+    def conditions_of(self, method: str) -> list[str]:
+        return list(self.all_conditions if method == METHOD else self.conditions)
+
+    @property
     def recogniser_takes(self) -> set[int]:
-        return {*self.training_takes, self.adaptation_take, *self.recognition_takes}
+        takes = {*self.training_takes, self.adaptation_take, *self.recognition_takes}
+        return takes if self.folds else set()
 
     @property
     def all_takes(self) -> list[int]:
-        return sorted({*self.recogniser_takes, *self.enrolment_takes, *self.verification_takes})
+        background = self.training_takes if self.background == "held_out" else []
+        return sorted(
+            {*self.recogniser_takes, *background, *self.enrolment_takes, *self.verification_takes}
+        )
 
 
 PARSERS = {name: kind.__metadata__[0] for name, kind in Settings.__annotations__.items()}

@@ -21,13 +21,15 @@ log = logging.getLogger("pyspk.recipe")
 
 BUILDS_ON = {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 2, 8: 7, 9: 1}
 FIRST_USED_BY = {
-    1: "corpus_dir lexicon sample_rate conditions folds training_takes adaptation_take "
+    1: "corpus_dir layout lexicon sample_rate conditions further_conditions background folds "
+    "training_takes adaptation_take "
     "adaptation_words recognition_takes enrolment_takes verification_takes",
     2: "mfcc_config lpcc_config",
     4: "leaves gaussians",
     5: "mllr_forms mllr_prior_frames",
     7: "verification_methods",
 }
+RECOGNITION = (3, 4, 5, 6)
 DECODING, VERIFICATION, REPORT = 6, 8, 9
 
 
@@ -51,14 +53,18 @@ def fault_of(stage: int, values: dict[str, Any], exp: Path) -> str | None:
 
 
 def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
-    noises = settings.conditions.values()
     names = ("sample_rate", "mfcc_config", "lpcc_config", "leaves", "gaussians", "credit")
-    scalars = {name: getattr(settings, name) for name in names}
-    scalars["has_hypotheses"], scalars["has_scores"] = (str(r).lower() for r in reported.values())
+    scalars = {name: getattr(settings, name) for name in (*names, "background")}
+    flags = {
+        "recognises": bool(settings.folds),
+        "has_hypotheses": reported[DECODING] and bool(settings.folds),
+        "has_scores": reported[VERIFICATION],
+    }
+    scalars |= {name: str(flag).lower() for name, flag in flags.items()}
     arrays: dict[str, list[Any]] = {
         "conditions": list(settings.conditions),
-        "snrs": [noise.get("snr", "") for noise in noises],
-        "noises": [noise.get("noise", "") for noise in noises],
+        "all_conditions": list(settings.all_conditions),
+        "snrs": [noise.get("snr", "") for noise in settings.all_conditions.values()],
         "folds": [f"fold{fold}" for fold in settings.folds],
         "adaptation_words": settings.adaptation_words,
         "verification_methods": settings.verification_methods,
@@ -85,14 +91,15 @@ def main() -> None:
     values["corpus_dir"] = str(Path(args.corpus_dir).resolve()) if args.corpus_dir else inherited
 
     running = range(args.first, args.last + 1)
-    for stage in sorted({step for last in running for step in lineage(last)} - set(running)):
+    applicable = [stage for stage in running if settings.folds or stage not in RECOGNITION]
+    for stage in sorted({step for last in applicable for step in lineage(last)} - set(running)):
         if fault := fault_of(stage, values, args.exp):
             raise InputError(f"{fault}; start from --stage {stage if stage > 1 else 0}")
     reported = {}
     for stage in (DECODING, VERIFICATION):
         fault = None if stage in running else fault_of(stage, values, args.exp)
         reported[stage] = not fault
-        if fault and REPORT in running:
+        if fault and REPORT in running and (stage != DECODING or settings.folds):
             log.info("%s, so the report will leave it out", fault)
 
     with Output(args.exp, "settings", {}) as output:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from pyspk.verification.calibration import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE
+
 Number = TypeVar("Number", int, float)
 
 DEFAULT_THREADS = min(4, os.cpu_count() or 1)
@@ -62,3 +64,17 @@ def add_directories(parser: ArgumentParser, *inputs: str, out: str) -> None:
 def add_job_options(parser: ArgumentParser) -> None:
     parser.add_argument("--nj", type=positive_count, default=DEFAULT_THREADS, help="threads")
     parser.add_argument("--cmd", type=_launcher, default="run.pl", help="run.pl: this machine")
+
+
+def add_false_accept_rate(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--false-accept-rate",
+        type=_bounded(
+            float,
+            math.ulp(0),
+            MAX_FALSE_ACCEPT_RATE,
+            f"a fraction up to {MAX_FALSE_ACCEPT_RATE}, such as 0.01 for 1%",
+        ),
+        default=DEFAULT_FALSE_ACCEPT_RATE,
+        help="the fraction of impostors that may pass, which sets the threshold",
+    )

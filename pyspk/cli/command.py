@@ -27,7 +27,8 @@ class Command(ABC):
     def add_arguments(self, parser: ArgumentParser) -> None: ...
 
     @abstractmethod
-    def execute(self, args: Namespace, command_line: str) -> None: ...
+    def execute(self, args: Namespace, command_line: str) -> int | None:
+        """Returns the exit status, where that is not 0."""
 
 
 class Step(Command):

@@ -1,5 +1,6 @@
 """Commands that make a new data directory from the audio or the features of another."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,11 +53,12 @@ class AddNoise(Step):
         require_new_directory(output, args.data)
         data = DataDir(args.data)
         recording = read_audio(str(args.noise)) if args.noise else None
-        if recording and not recording.samples.any():
-            raise InputError(f"{args.noise} is silent")
+        if recording and not 0 < abs(recording.samples).sum() < math.inf:
+            raise InputError(f"{args.noise} is silent, or holds samples that are not numbers")
         noise_at: dict[int, Floats] = {}
 
         def mix(key: str, audio: Audio) -> bytes:
+            audio.require_finite()
             audio = audio.downsampled(args.sample_frequency or audio.rate)
             if recording and audio.rate not in noise_at:
                 noise_at[audio.rate] = recording.resampled(audio.rate).samples

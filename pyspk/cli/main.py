@@ -6,6 +6,7 @@ import logging
 import os
 import shlex
 import sys
+import traceback
 from collections.abc import Sequence
 
 from pyspk.cli.command import Command
@@ -20,6 +21,7 @@ INTERRUPTED = 130
 
 # By module. A command's class is its name in CamelCase, and loads only when it is run.
 COMMANDS = {
+    "voiceprints": "enroll verify identify list remove calibrate",
     "data": "validate-data-dir fix-data-dir split-data subset-data-dir combine-data",
     "features": "make-mfcc make-lpcc compute-cmvn-stats compute-vad-decision",
     "derived_data": "add-noise trim-to-endpoints",
@@ -28,7 +30,7 @@ COMMANDS = {
     "training": "train-mono train-deltas align-si",
     "adaptation": "adapt export-transforms",
     "decoding": "decode",
-    "verification": "segment enroll-data verify-trials",
+    "verification": "segment train-background enroll-data verify-trials",
     "recipe": "report run",
 }
 _MODULE_OF = {name: module for module, names in COMMANDS.items() for name in names.split()}
@@ -45,23 +47,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name not in _MODULE_OF:
         print(f"pyspk: no command {name}{suggestion(name, _MODULE_OF)}", file=sys.stderr)
         return FAILURE
-    command = _load(name)
-    parser = Parser(f"pyspk {name}", inspect.getdoc(command))
+    try:
+        return _run(_load(name), arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception:  # even in an import: Python's own status of 1 would read as a rejection
+        traceback.print_exc()
+        return FAILURE
+
+
+def _run(command: Command, arguments: Sequence[str]) -> int:
+    parser = Parser(f"pyspk {command.name}", inspect.getdoc(command))
     command.add_arguments(parser)
     args = parser.parse(arguments)
     with console_log(command.label(args)):
         try:
-            command.execute(args, shlex.join(["pyspk", name, *arguments]))
+            return command.execute(args, shlex.join(["pyspk", command.name, *arguments])) or 0
         except InputError as error:
             log.error("%s", error)
         except OSError as error:
             log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
-        except KeyboardInterrupt:
-            return INTERRUPTED
         except Exception:
             log.exception("unexpected failure")
-        else:
-            return 0
     return FAILURE
 
 

@@ -20,7 +20,8 @@ class Report(Step):
     """Scores a recipe's outputs, and writes RESULTS.md, results.json and report.html.
 
     It reads exp-dir/recognition/<system>/<condition>_<adaptation words>.hyp and
-    exp-dir/verification/<system>/<condition>.scores.
+    exp-dir/verification/<system>/<condition>.scores. A `threshold` file beside the scores marks
+    them as calibrated.
 
     Example: steps/report.sh --text data/test/text --trials impostor data/trials exp/asc
     """
@@ -34,13 +35,14 @@ class Report(Step):
             action="append",
             help="a list of labelled trials and its name; may be repeated",
         )
+        parser.add_argument("--utt2spk", type=Path, help="of the tests, for intervals by speaker")
         parser.add_argument("--note", action="append", help="a paragraph to open with")
         parser.add_argument("out", metavar="exp-dir", type=arguments.directory)
 
     def run(self, args: Namespace, output: Output) -> str:
         depend_on_unknown()  # systems may have been added
         trial_lists = {kind: Path(path) for kind, path in args.trials or ()}
-        results = collect_results(args.out, args.text, trial_lists)
+        results = collect_results(args.out, args.text, trial_lists, args.utt2spk)
         notes = args.note or []
         document = f"Results on {output.directory.name}", notes, list(report_tables(results))
         output.write("RESULTS.md", as_markdown(*document))

@@ -1,39 +1,41 @@
-"""Commands that segment, enrol and score passphrases in data directories."""
+"""Commands for passphrases in data directories: segmenting, training, enrolling and scoring."""
 
-import dataclasses
 import itertools
-import logging
 from argparse import ArgumentParser, Namespace
+from array import array
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from pyspk.arrays import Floats, Ints, Utterances
+from pyspk.arrays import Floats
 from pyspk.cli import arguments
 from pyspk.cli.command import Step
-from pyspk.errors import InputError, concerning, listing
-from pyspk.evaluation.detection import evaluate
-from pyspk.features.store import (
-    iterate_features,
-    read_description,
-    read_features,
-    read_frame_shift,
-    read_matching_features,
-)
-from pyspk.kaldi.data_dir import DataDir, group_by_value
-from pyspk.kaldi.table import write_archive
+from pyspk.errors import InputError, concerning
+from pyspk.evaluation.detection import ScoredTrials
+from pyspk.features.store import iterate_features, read_frame_shift
+from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import format_keyed
-from pyspk.kaldi.trials import format_scores, read_trials
+from pyspk.kaldi.trials import Trial, iterate_trials
 from pyspk.output import Output
 from pyspk.parallel import progress, thread_map
-from pyspk.records import format_record
-from pyspk.verification.enrolment_dir import EnrolmentDir
+from pyspk.records import format_record, read_record
+from pyspk.verification.background import FILE_NAME, Background
+from pyspk.verification.background_training import fit_fusions, measure_trials
+from pyspk.verification.design import Design
+from pyspk.verification.enrolled import RECORD, Enrolled, Scorer
+from pyspk.verification.enrolled_passphrases import EnrolledPassphrases
+from pyspk.verification.enrolled_voiceprints import (
+    METHOD,
+    EnrolledVoiceprints,
+    read_labelled_speech,
+)
 from pyspk.verification.methods import METHODS
-from pyspk.verification.passphrase import REJECTED, Passphrase
+from pyspk.verification.passphrase import REJECTED
 from pyspk.verification.segmentation import count_segments, level_building
-from pyspk.verification.takes import ENDPOINT_THRESHOLD, LEAST_ENERGY_RANGE, prepare_take
+from pyspk.verification.takes import ENDPOINT_THRESHOLD, prepare_take
 
-log = logging.getLogger(__name__)
+TRIALS_PER_CHUNK = 4000
 
 
 def _add_endpoint_option(parser: ArgumentParser) -> None:
@@ -89,17 +91,48 @@ class Segment(Step):
         return f"{len(lines)} segments of {len(originals)} utterances"
 
 
+class TrainBackground(Step):
+    """Trains and calibrates the background model of the default verifier.
+
+    `data` needs wav.scp, utt2spk and text, with four speakers or more who repeat the same
+    phrases, three times or more each. They should not be the people who will enrol.
+
+    Example: steps/train_background.sh data/background exp/background
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        arguments.add_job_options(parser)
+        arguments.add_directories(parser, "data", out="background-dir")
+
+    def run(self, args: Namespace, output: Output) -> str:
+        if (output.directory / RECORD).exists():
+            raise InputError(f"{args.out} holds enrolled models, whose background must stay")
+        design = Design()
+        recordings, labels = read_labelled_speech(DataDir(args.data), design, args.nj)
+        with concerning(args.data):
+            background = fit_fusions(measure_trials(recordings, labels, design))
+        output.write(FILE_NAME, background.encode())
+        return f"{len(labels)} takes of {len({label.speaker for label in labels})} speakers"
+
+
 class EnrollData(Step):
     """Makes a passphrase model for each id in data/utt2model, or else for each speaker.
 
-    It takes any features with log energy in column 0.
+    The default method needs only wav.scp. It enrols from the usable takes and lists the others in
+    model-dir/unusable_takes; a model with none rejects its trials. The published methods take
+    any feats.scp with log energy in column 0.
 
-    Example: steps/enroll.sh --method energy_weighted data/enroll exp/passphrases
+    Example: steps/enroll.sh data/enroll exp/passphrases
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--method", choices=METHODS, default="energy_weighted", help="see docs/methods.md"
+            "--method", choices=(METHOD, *METHODS), default=METHOD, help="the system"
+        )
+        parser.add_argument(
+            "--background",
+            type=arguments.directory,
+            help="from steps/train_background.sh (default: the shipped one)",
         )
         _add_endpoint_option(parser)
         arguments.add_job_options(parser)
@@ -107,41 +140,34 @@ class EnrollData(Step):
 
     def run(self, args: Namespace, output: Output) -> str:
         data = DataDir(args.data)
-        groups = group_by_value(data.table("utt2model")) if data.has("utt2model") else data.spk2utt
-        features = read_features(data)
-        if flat := [key for key, f in features.items() if np.ptp(f[:, 0]) < LEAST_ENERGY_RANGE]:
-            log.warning("no speech stands out in %s", listing(flat))
-        prepared = {key: prepare_take(f, args.endpoint_threshold) for key, f in features.items()}
-        cuts: dict[str, Ints] = {}
-
-        def enroll(keys: list[str]) -> Passphrase:
-            takes = [prepared[key][0] for key in keys]
-            boundaries = METHODS[args.method].segment(takes)
-            cuts.update({k: prepared[k][1] + b for k, b in zip(keys, boundaries, strict=True)})
-            return Passphrase.estimate(takes, boundaries)
-
-        enrolled = progress(thread_map(enroll, groups.values(), args.nj), "enrolling", len(groups))
-        models = dict(zip(groups, enrolled, strict=True))
-        source = read_description(data)
-        EnrolmentDir(args.method, source, features.dim, args.endpoint_threshold, models).write(
-            output
-        )
-        write_archive(output, "boundaries.ark", ((key, cuts[key]) for key in features.keys))
-        states = np.mean([model.num_states for model in models.values()])
-        return f"{len(models)} models with {states:.1f} states on average"
+        enrolled: Enrolled
+        if args.method == METHOD:
+            if args.endpoint_threshold != ENDPOINT_THRESHOLD:
+                raise InputError(
+                    "the default method finds its own endpoints: drop --endpoint-threshold"
+                )
+            enrolled = EnrolledVoiceprints.enrol(data, Background.read(args.background), args.nj)
+        elif args.background:
+            raise InputError(f"the method {args.method} uses no --background")
+        else:
+            enrolled = EnrolledPassphrases.enrol(data, args.method, args.endpoint_threshold)
+        enrolled.write(output)
+        return f"{len(enrolled.ids())} models"
 
 
 class VerifyTrials(Step):
     """Scores trials against enrolled models, and writes lines of `model utterance score`.
 
     A trial is `model utterance`, optionally followed by `target` or `nontarget`; with both kinds
-    of label, metrics.json is written too. A score is a mean log-likelihood, not a calibrated
-    ratio. A test with fewer frames than its model has states gets -1e10.
+    of label, metrics.json is written too. The default method gives log-likelihood ratios, and
+    writes the `threshold` above which to accept. The published ones give raw log-likelihoods.
+    A trial that cannot be scored is rejected, with -1e10.
 
     Example: steps/verify.sh exp/passphrases data/test data/trials exp/passphrases/test
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
+        arguments.add_false_accept_rate(parser)
         arguments.add_job_options(parser)
         parser.add_argument("model_dir", metavar="model-dir", type=arguments.directory)
         parser.add_argument("data", type=arguments.directory)
@@ -149,37 +175,52 @@ class VerifyTrials(Step):
         parser.add_argument("out", metavar="out-dir", type=Path)
 
     def run(self, args: Namespace, output: Output) -> str:
-        enrolled, data = EnrolmentDir.read(args.model_dir), DataDir(args.data)
-        trials = read_trials(args.trials)
-        tests_of: dict[str, list[str]] = {}
-        for model, key in trials:
-            tests_of.setdefault(model, []).append(key)
-        if unknown := sorted(tests_of.keys() - enrolled.models.keys()):
-            raise InputError(f"{args.trials}: {args.model_dir} has no model {listing(unknown)}")
-        if unknown := sorted({key for _, key in trials} - data.utt2spk.keys()):
-            raise InputError(f"{args.trials}: {args.data} has no utterance {listing(unknown)}")
-
-        features = read_matching_features(data, enrolled.source, enrolled.dim)
-        threshold, weighted = enrolled.endpoint_threshold, METHODS[enrolled.method].energy_weighted
-        takes = Utterances.stack(
-            {key: prepare_take(f, threshold)[0] for key, f in features.items()}
+        method = read_record(args.model_dir / RECORD, "steps/enroll.sh", "method")["method"]
+        enrolled = (EnrolledVoiceprints if method == METHOD else EnrolledPassphrases).read(
+            args.model_dir
         )
-        index_of = {key: index for index, key in enumerate(takes.keys)}
+        data, models = DataDir(args.data), enrolled.ids()
+        for number, trial in iterate_trials(args.trials):  # before the long work
+            if trial.model not in models:
+                raise InputError(
+                    f"{args.trials}:{number}: {args.model_dir} has no model {trial.model}"
+                )
+            if trial.utterance not in data.utt2spk:
+                raise InputError(
+                    f"{args.trials}:{number}: {args.data} has no utterance {trial.utterance}"
+                )
 
-        def score(model: str) -> dict[tuple[str, str], float]:
-            tests = takes.select([index_of[key] for key in tests_of[model]])
-            values = enrolled.models[model].score(tests, weighted).tolist()
-            return {(model, key): value for key, value in zip(tests.keys, values, strict=True)}
+        # Only the error rates need anything kept: nine bytes a labelled trial.
+        scores, labels, rejected = array("d"), array("b"), 0
+        trials = (trial for _, trial in iterate_trials(args.trials))
+        scored = _in_order(enrolled.scorer(data, args.nj), trials)
+        with output.stage("scores").open("w", encoding="utf-8") as file:
+            for trial, score in progress(scored, "scoring", number):
+                file.write(f"{trial.model} {trial.utterance} {score:.5f}\n")
+                rejected += score == REJECTED
+                if trial.is_target is not None:
+                    scores.append(score)
+                    labels.append(trial.is_target)
 
-        scores = dict.fromkeys(trials, REJECTED)  # fixes the order
-        for result in progress(thread_map(score, tests_of, args.nj), "scoring", len(tests_of)):
-            scores |= result
-        output.write("scores", format_scores(scores.items()))
-        summary = f"{len(scores)} trials"
-        if too_short := sum(value == REJECTED for value in scores.values()):
-            summary += f", {too_short} rejected as shorter than the model"
-        if set(trials.values()) != {True, False}:
+        summary = f"scored, with {rejected} rejected outright"
+        if (threshold := enrolled.threshold(args.false_accept_rate)) is not None:
+            output.write("threshold", f"{threshold:.5f}\n")
+        if len(set(labels)) < 2:
             return summary
-        metrics = evaluate(trials, scores)
-        output.write("metrics.json", format_record(dataclasses.asdict(metrics)))
-        return f"{summary}, EER {metrics.eer_percent:.2f}%, minDCF {metrics.min_dcf:.3f}"
+        metrics = ScoredTrials(np.frombuffer(scores), np.frombuffer(labels, bool)).summary(
+            threshold
+        )
+        output.write("metrics.json", format_record(metrics))
+        return f"{summary}; EER {metrics['eer_percent']:.2f}%, minDCF {metrics['min_dcf']:.3f}"
+
+
+def _in_order(score: Scorer, trials: Iterator[Trial]) -> Iterator[tuple[Trial, float]]:
+    """Scores a chunk at a time, and each model's trials within it together."""
+    while chunk := list(itertools.islice(trials, TRIALS_PER_CHUNK)):
+        rows_of: dict[str, list[int]] = {}
+        for row, trial in enumerate(chunk):
+            rows_of.setdefault(trial.model, []).append(row)
+        scores = np.empty(len(chunk))
+        for model, rows in rows_of.items():
+            scores[rows] = score(model, [chunk[row].utterance for row in rows])
+        yield from zip(chunk, scores.tolist(), strict=True)

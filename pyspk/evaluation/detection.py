@@ -1,62 +1,62 @@
 """Error rates of a verifier."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 import numpy as np
 
-from pyspk.arrays import Floats
+from pyspk.arrays import Bools, Floats, Ints
 from pyspk.errors import InputError
-from pyspk.kaldi.trials import Trial
 from pyspk.verification.passphrase import REJECTED
 
 TARGET_PRIOR = 0.01  # for the detection cost; both kinds of error cost 1
+COST_RATIO = (1 - TARGET_PRIOR) / TARGET_PRIOR
+# Cllr would be all but infinite if one true trial went unscored, so ratios count up to this.
+LARGEST_LOG_RATIO = 15.0
 
 
-@dataclass(frozen=True)
-class Detection:
-    targets: int
-    nontargets: int
-    eer_percent: float
-    min_dcf: float
-    mean_target_score: float | None  # leaves out the unscored targets
-    unscored_targets: int
+class ScoredTrials:
+    def __init__(self, scores: Floats, is_target: Bools) -> None:
+        if is_target.all() or not is_target.any():
+            raise InputError("error rates need both target and nontarget trials")
+        self.scores, self.is_target = scores, is_target
+        self._levels, self._level_of = np.unique(scores, return_inverse=True)
 
+    def measures(
+        self, threshold: float | None = None, weights: Ints | None = None
+    ) -> dict[str, float]:
+        """With a `threshold`, scores are taken to be log-likelihood ratios, and judged as such.
 
-def error_curve(targets: Floats, nontargets: Floats) -> tuple[Floats, Floats]:
-    """Miss and false-accept rates, from accepting all to rejecting all. Ties move together."""
-    thresholds = np.unique(np.concatenate([targets, nontargets]))
-    misses, rejections = (
-        np.append(0, np.searchsorted(np.sort(scores), thresholds, "right")) / len(scores)
-        for scores in (targets, nontargets)
-    )
-    return misses, 1 - rejections
+        Detection costs are scaled so that rejecting everything costs 1.
+        """
+        counted = np.ones(len(self.scores)) if weights is None else weights
+        targets, others = (
+            np.bincount(self._level_of, counted * side) / (counted @ side)
+            for side in (self.is_target, ~self.is_target)
+        )
+        # From accepting all to rejecting all. Tied scores move together.
+        misses, accepts = np.append(0, targets.cumsum()), np.append(others[::-1].cumsum()[::-1], 0)
+        costs = misses + COST_RATIO * accepts
+        measures = {
+            "eer_percent": 100 * np.interp(0.0, misses - accepts, misses),
+            "min_dcf": costs.min(),
+        }
+        if threshold is not None:
+            chosen, bayes = np.searchsorted(self._levels, [threshold, np.log(COST_RATIO)], "right")
+            ratios = self._levels.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
+            loss = targets @ np.logaddexp(0, -ratios) + others @ np.logaddexp(0, ratios)
+            measures |= {
+                "actual_dcf": costs[bayes],
+                "cllr": loss / (2 * np.log(2)),
+                "false_accept_percent": 100 * accepts[chosen],
+                "false_reject_percent": 100 * misses[chosen],
+            }
+        return {name: float(value) for name, value in measures.items()}
 
-
-def equal_error_rate(misses: Floats, false_accepts: Floats) -> float:
-    """Where the curve, joined by straight lines, has both rates equal."""
-    return float(np.interp(0.0, misses - false_accepts, misses))
-
-
-def minimum_detection_cost(misses: Floats, false_accepts: Floats) -> float:
-    """Scaled so that rejecting everything costs 1."""
-    return float(np.min(misses + (1 - TARGET_PRIOR) / TARGET_PRIOR * false_accepts))
-
-
-def evaluate(trials: Mapping[Trial, bool | None], scores: Mapping[Trial, float]) -> Detection:
-    """A trial with no score counts as rejected."""
-    is_target = np.array([bool(label) for label in trials.values()])
-    values = np.array([scores.get(trial, REJECTED) for trial in trials])
-    targets, nontargets = values[is_target], values[~is_target]
-    if not len(targets) or not len(nontargets):
-        raise InputError("error rates need both target and nontarget trials")
-    curve = error_curve(targets, nontargets)
-    scored = targets[targets > REJECTED]
-    return Detection(
-        targets=len(targets),
-        nontargets=len(nontargets),
-        eer_percent=100 * equal_error_rate(*curve),
-        min_dcf=minimum_detection_cost(*curve),
-        mean_target_score=float(scored.mean()) if len(scored) else None,
-        unscored_targets=len(targets) - len(scored),
-    )
+    def summary(self, threshold: float | None = None) -> dict[str, float | None]:
+        targets = self.scores[self.is_target]
+        scored = targets[targets > REJECTED]
+        return {
+            "targets": len(targets),
+            "nontargets": len(self.scores) - len(targets),
+            "unscored_targets": len(targets) - len(scored),
+            "mean_target_score": float(scored.mean()) if len(scored) else None,
+            **self.measures(threshold),
+        }

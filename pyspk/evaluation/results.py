@@ -1,22 +1,28 @@
 """Scoring the hypothesis and score files that a recipe leaves under its experiment directory."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pyspk.errors import InputError, listing
-from pyspk.evaluation.detection import Detection, evaluate
+import numpy as np
+
+from pyspk.errors import InputError, concerning, listing
+from pyspk.evaluation.bootstrap import speaker_intervals
+from pyspk.evaluation.detection import ScoredTrials
 from pyspk.evaluation.wer import WordErrors, word_errors
-from pyspk.kaldi.text import read_transcripts
-from pyspk.kaldi.trials import read_scores, read_trials
+from pyspk.kaldi.stream import parse_number
+from pyspk.kaldi.text import read_keyed, read_text, read_transcripts
+from pyspk.kaldi.trials import Trial, iterate_trials, read_scores
 
 
 @dataclass(frozen=True)
 class Results:
     recognition: Mapping[tuple[str, str, int], WordErrors]  # system, condition, adaptation words
-    verification: Mapping[tuple[str, str, str], Detection]  # system, condition, kind of trial
+    verification: Mapping[
+        tuple[str, str, str], Mapping[str, Any]
+    ]  # system, condition, kind of trial
 
     def error_reduction(self, system: str, condition: str, words: int) -> float | None:
         """The percentage of errors that a system saves over MFCC with the same form of MLLR."""
@@ -36,11 +42,13 @@ class Results:
             by_words[words] = figures | dataclasses.asdict(errors)
         for (system, condition, kind), detection in self.verification.items():
             by_kind = tree["verification"].setdefault(system, {}).setdefault(condition, {})
-            by_kind[kind] = dataclasses.asdict(detection)
+            by_kind[kind] = detection
         return tree
 
 
-def collect_results(directory: Path, text: Path | None, trial_lists: Mapping[str, Path]) -> Results:
+def collect_results(
+    directory: Path, text: Path | None, trial_lists: Mapping[str, Path], utt2spk: Path | None
+) -> Results:
     recognition = {}
     references = read_transcripts(text) if text else {}
     for path in sorted(directory.glob("recognition/*/*.hyp")) if text else ():
@@ -55,14 +63,43 @@ def collect_results(directory: Path, text: Path | None, trial_lists: Mapping[str
         recognition[path.parent.name, condition, int(words)] = word_errors(references, hypotheses)
 
     verification = {}
-    trials = {kind: read_trials(path) for kind, path in trial_lists.items()}
+    trials = {kind: [t for _, t in iterate_trials(path)] for kind, path in trial_lists.items()}
+    speakers = read_keyed(utt2spk, fields=1) if utt2spk else None
     for path in sorted(directory.glob("verification/*/*.scores")) if trials else ():
-        scores = read_scores(path)
-        for kind, labels in trials.items():
-            if not labels.keys() <= scores.keys():
-                raise InputError(f"{path} lacks trials of {trial_lists[kind]}; verify again")
-            verification[path.parent.name, path.stem, kind] = evaluate(labels, scores)
+        scores, threshold_file = read_scores(path), path.with_name("threshold")
+        threshold = (
+            parse_number(float, read_text(threshold_file)) if threshold_file.exists() else None
+        )
+        for kind, listed in trials.items():
+            with concerning(f"{path}, with {trial_lists[kind]}"):
+                verification[path.parent.name, path.stem, kind] = _detection(
+                    listed, scores, threshold, speakers
+                )
 
     if not recognition and not verification:
         raise InputError(f"{directory} has no hypotheses or scores; decode or verify first")
     return Results(recognition, verification)
+
+
+def _detection(
+    trials: Sequence[Trial],
+    scores: Mapping[tuple[str, str], float],
+    threshold: float | None,
+    utt2spk: Mapping[str, str] | None,
+) -> Mapping[str, Any]:
+    """A system with a threshold is calibrated, and gets more measures, and intervals for them."""
+    if not all(trial[:2] in scores for trial in trials):
+        raise InputError("some trials have no score; verify again")
+    values, labels = [scores[t[:2]] for t in trials], [bool(t.is_target) for t in trials]
+    scored = ScoredTrials(np.array(values), np.array(labels))
+    if threshold is None or utt2spk is None:
+        return scored.summary(threshold)
+    if unknown := sorted({trial.utterance for trial in trials} - utt2spk.keys()):
+        raise InputError(f"utt2spk lacks {listing(unknown)}")
+    owners = {trial.model: utt2spk[trial.utterance] for trial in trials if trial.is_target}
+    pairs = [(owners.get(t.model, t.model), utt2spk[t.utterance]) for t in trials]
+    claimed, speaking = np.unique(pairs, return_inverse=True)[1].reshape(-1, 2).T
+    return {
+        **scored.summary(threshold),
+        "intervals": speaker_intervals(scored, claimed, speaking, threshold),
+    }

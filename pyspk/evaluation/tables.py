@@ -18,6 +18,14 @@ PUBLISHED_VERIFICATION = {
     "level_building_dtw": (1.44, -15.98),
     "energy_weighted": (1.35, None),
 }
+_CALIBRATED_COLUMNS = {  # each measure's title and decimals
+    "eer_percent": ("EER %", 2),
+    "min_dcf": ("minDCF", 2),
+    "actual_dcf": ("Actual DCF", 2),
+    "cllr": ("Cllr", 2),
+    "false_accept_percent": ("False accepts %", 2),
+    "false_reject_percent": ("False rejects %", 1),
+}
 _RECOGNITION_ORDER = ("mfcc", "ica_si", "ica_alpha", "ica_sd", "ica_smooth", "ica_oracle")
 
 
@@ -33,8 +41,11 @@ def report_tables(results: Results) -> Iterator[Table]:
     if results.recognition:
         yield _word_error_table(results)
         yield _error_reduction_table(results)
-    for condition in _conditions(results.verification):
+    calibrated = [key for key, figures in results.verification.items() if "cllr" in figures]
+    for condition in _conditions(results.verification.keys() - calibrated):
         yield _verification_table(results, condition)
+    for system in dict.fromkeys(system for system, _, _ in calibrated):
+        yield _calibrated_table(results, system)
 
 
 def _word_error_table(results: Results) -> Table:
@@ -80,25 +91,46 @@ def _verification_table(results: Results, condition: str) -> Table:
     rows, unscored = [], 0
     for system in sorted(systems, key=lambda name: (_rank(name, PUBLISHED_VERIFICATION), name)):
         figures = [results.verification[system, condition, kind] for kind in kinds]
-        unscored = max(unscored, figures[0].unscored_targets)
+        unscored = max(unscored, figures[0]["unscored_targets"])
         published = PUBLISHED_VERIFICATION.get(system, (None, None))
         rows.append([
             system,
-            " / ".join(_number(figure.eer_percent, 2) for figure in figures),
-            " / ".join(_number(figure.min_dcf, 3) for figure in figures),
-            _number(figures[0].mean_target_score, 2),
+            " / ".join(_number(figure['eer_percent'], 2) for figure in figures),
+            " / ".join(_number(figure['min_dcf'], 3) for figure in figures),
+            _number(None if "cllr" in figures[0] else figures[0]["mean_target_score"], 2),
             *([" / ".join(_number(x, 2) for x in published)] if condition == "clean" else []),
         ])  # fmt: skip
     names = [kind.replace("_", " ") for kind in kinds]
-    counts = [f"{f.nontargets:,} {name}" for f, name in zip(figures, names, strict=True)]
-    caption = f"{figures[0].targets:,} true trials against {' / '.join(counts)} trials."
+    counts = [f"{f['nontargets']:,} {name}" for f, name in zip(figures, names, strict=True)]
+    caption = f"{figures[0]['targets']:,} true trials against {' / '.join(counts)} trials."
     header = ["System", "EER %", "minDCF", "True log-likelihood"]
     if unscored:
-        caption += f" The mean leaves out up to {unscored} true trials rejected as too short."
+        caption += f" The mean leaves out up to {unscored} true trials that were rejected outright."
     if condition == "clean":
         caption += " The published figures (Kim and Kim, 2003) come from another corpus."
         header.append("Published EER / log-likelihood")
     return Table(f"Verification, {condition}", caption, header, rows)
+
+
+def _calibrated_table(results: Results, system: str) -> Table:
+    own = {key: figures for key, figures in results.verification.items() if key[0] == system}
+    rows = []
+    for condition in _conditions(own):
+        for kind in [kind for _, tested, kind in own if tested == condition]:
+            figures, cells = own[system, condition, kind], []
+            for name, (_, decimals) in _CALIBRATED_COLUMNS.items():
+                bounds = [_number(b, decimals) for b in figures.get("intervals", {}).get(name, ())]
+                cells.append(
+                    _number(figures[name], decimals) + (f" ({'-'.join(bounds)})" if bounds else "")
+                )
+            rows.append([f"{condition}, {kind.replace('_', ' ')}", *cells])
+    return Table(
+        f"Calibrated verification: {system}",
+        "Accepts and rejects are at the system's own threshold. Any brackets hold 95% intervals "
+        "from a bootstrap over speakers.",
+        ["Trials", *(title for title, _ in _CALIBRATED_COLUMNS.values())],
+        rows,
+    )
 
 
 def _conditions(keys: Iterable[tuple[str, str, object]]) -> list[str]:

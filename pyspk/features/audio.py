@@ -1,10 +1,10 @@
 """Reading, resampling and writing audio. Samples are float32 at the scale of 16-bit integers."""
 
 import io
-import re
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 import soundfile
@@ -12,6 +12,7 @@ import soxr
 
 from pyspk.arrays import Floats
 from pyspk.errors import InputError, concerning
+from pyspk.features.codecs import decode
 from pyspk.kaldi.data_dir import DataDir, Segment, group_by_value
 from pyspk.kaldi.pipes import is_pipe, run_pipe
 from pyspk.output import depend_on
@@ -21,8 +22,6 @@ Result = TypeVar("Result")
 
 FULL_SCALE = 32768.0
 MAX_OVERSHOOT = 0.5  # seconds that a segment may end past its recording, as in Kaldi
-UNKNOWN_DATA_SIZE = 0x7FFF0000  # and above: what streaming tools put in a WAV header
-_WRONG_DATA_SIZE = re.compile(r"data : (\d+) \(should be (\d+)\)")  # in libsndfile's notes
 MAX_RECORDINGS_PER_TASK = 32
 MIN_TASKS_PER_THREAD = 50
 
@@ -36,6 +35,10 @@ class Audio:
         if rate == self.rate:
             return self
         return Audio(soxr.resample(self.samples, self.rate, rate, quality="HQ"), rate)
+
+    def require_finite(self) -> None:
+        if not np.isfinite(self.samples).all():
+            raise InputError("holds samples that are NaN or infinite")
 
     def downsampled(self, rate: int) -> "Audio":
         if self.rate < rate:
@@ -56,21 +59,31 @@ class Audio:
         return Audio(self.samples[first:last], self.rate)
 
 
-def read_audio(path: str, channel: int = -1) -> Audio:
-    """Reads a file that libsndfile knows. Channel -1 is the mean of all channels."""
+def read_audio(path: str, channel: int = -1, max_seconds: float = math.inf) -> Audio:
+    """Channel -1 is the mean of all channels. Reading stops soon after `max_seconds`."""
     depend_on(path)
     try:
         # Opened here because libsndfile reports a missing file only as "System error".
         with open(path, "rb", buffering=0) as file:
-            return _decode(file.fileno(), path, channel)
+            return decode_audio(file, path, channel, max_seconds)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def decode_audio(
+    file: BinaryIO, name: str, channel: int = -1, max_seconds: float = math.inf
+) -> Audio:
+    channels, rate = decode(file, name, max_seconds)
+    if channel >= channels.shape[1]:
+        raise InputError(f"{name} has no channel {channel}; they count from 0")
+    mixes = channel < 0 and channels.shape[1] > 1
+    return Audio((channels.mean(axis=1) if mixes else channels[:, channel]) * FULL_SCALE, rate)
 
 
 def read_wav_entry(entry: str, channel: int = -1) -> Audio:
     """Reads the value of a wav.scp line: a path, or a command that ends with `|`."""
     if is_pipe(entry):
-        return _decode(io.BytesIO(run_pipe(entry)), f"the output of `{entry}`", channel)
+        return decode_audio(io.BytesIO(run_pipe(entry)), f"the output of `{entry}`", channel)
     return read_audio(entry, channel)
 
 
@@ -113,26 +126,3 @@ def map_audio(
     )
     for results in progress(done, label, len(tasks)):
         yield from results
-
-
-def _decode(source: int | io.BytesIO, name: str, channel: int) -> Audio:
-    try:
-        with soundfile.SoundFile(source, closefd=False) as file:
-            channels, rate = file.read(dtype="float32", always_2d=True), file.samplerate
-            sizes = _WRONG_DATA_SIZE.search(file.extra_info)
-    except soundfile.LibsndfileError as error:
-        raise InputError(
-            f"cannot decode {name}: {error.error_string} Other formats need a pipe in wav.scp, "
-            "such as `ffmpeg -i FILE -f wav - |`"
-        ) from None
-    if sizes and int(sizes[2]) < int(sizes[1]) < UNKNOWN_DATA_SIZE and isinstance(source, int):
-        raise InputError(f"{name} is cut short: it has {sizes[2]} of its {sizes[1]} bytes of audio")
-    if channel >= channels.shape[1]:
-        raise InputError(f"{name} has no channel {channel}; they count from 0")
-    if channel < 0 and channels.shape[1] > 1:
-        samples = channels.mean(axis=1) * FULL_SCALE
-    else:
-        samples = channels[:, channel] * FULL_SCALE
-    if not np.isfinite(samples).all():
-        raise InputError(f"{name} holds samples that are NaN or infinite")
-    return Audio(samples, rate)

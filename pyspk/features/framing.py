@@ -18,6 +18,7 @@ def windowed_frames(
     audio: Audio, options: FrameOptions, padded_length: int, utterance: str
 ) -> tuple[Floats, Floats]:
     """(frames, padded_length) and each frame's log energy. `utterance` seeds the dither."""
+    audio.require_finite()
     samples = _at_the_right_rate(audio, options).astype(np.float32, copy=False)
     if options.dither:
         noise = generator_for(utterance, "dither").standard_normal(len(samples), np.float32)

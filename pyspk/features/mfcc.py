@@ -49,7 +49,7 @@ class MfccOptions(FrameOptions):
 def compute_mfcc(audio: Audio, options: MfccOptions, utterance: str = "") -> Floats:
     """(frames, num_ceps). Column 0 is log energy, or C0 without `use_energy`."""
     frames, log_energy = windowed_frames(audio, options, options.fft_length, utterance)
-    cepstra = np.log(np.maximum(mel_energies(frames, options), LOG_FLOOR)) @ liftered_dct(options)
+    cepstra = np.log(np.maximum(mel_energies(frames, options), LOG_FLOOR)) @ _liftered_dct(options)
     if options.use_energy:
         cepstra[:, 0] = log_energy
     return cepstra
@@ -63,13 +63,23 @@ def _mel(frequency: Floats | float) -> Floats:
     return 1127 * np.log1p(np.asarray(frequency) / 700)
 
 
+def _mel_corners(options: MfccOptions) -> Floats:
+    return np.linspace(
+        _mel(options.low_freq), _mel(options.top_frequency), options.num_mel_bins + 2
+    )
+
+
+def band_centres(options: MfccOptions) -> Floats:
+    """In Hz."""
+    return 700 * np.expm1(_mel_corners(options)[1:-1] / 1127)
+
+
 def _mel_filters(options: MfccOptions) -> Floats:
     """(mel bins, FFT bins): triangles that are linear in mel."""
     bins = _mel(np.fft.rfftfreq(options.fft_length, 1 / options.sample_frequency)[:-1])
-    low, high = _mel(options.low_freq), _mel(options.top_frequency)
-    spacing = (high - low) / (options.num_mel_bins + 1)
-    centres = low + spacing * np.arange(1, options.num_mel_bins + 1)
-    return np.maximum(0, 1 - np.abs(bins - centres[:, None]) / spacing).astype(np.float32)
+    corners = _mel_corners(options)
+    distances = np.abs(bins - corners[1:-1, None]) / (corners[1] - corners[0])
+    return np.maximum(0, 1 - distances).astype(np.float32)
 
 
 @functools.cache
@@ -81,7 +91,7 @@ def _filter_bank(options: MfccOptions) -> tuple[Floats, Floats, Ints]:
 
 
 @functools.cache
-def liftered_dct(options: MfccOptions) -> Floats:
+def _liftered_dct(options: MfccOptions) -> Floats:
     size, orders = options.num_mel_bins, np.arange(options.num_ceps)
     basis = np.sqrt(2 / size) * np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, orders))
     basis[:, 0] = np.sqrt(1 / size)

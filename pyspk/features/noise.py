@@ -35,3 +35,16 @@ def add_noise(
     power, noise_power = (np.square(part, dtype=np.float64).mean() for part in (samples, noise))
     gain = np.sqrt(power / noise_power) * 10 ** (-snr / 20)
     return (samples + gain * noise).astype(np.float32)
+
+
+def coloured_noise(length: int, rate: int, slope: float, generator: np.random.Generator) -> Floats:
+    """Noise whose power falls as frequency to the power of `slope`, from 200 Hz up."""
+    gains = np.maximum(np.fft.rfftfreq(length, 1 / rate) / 200, 1) ** (-slope / 2)
+    return np.fft.irfft(np.fft.rfft(generator.standard_normal(length)) * gains, length)
+
+
+def telephone_band(samples: Floats, rate: int) -> Floats:
+    """Keeps 300 to 3400 Hz, with edges as steep as a sixth-order filter's at the low end."""
+    frequencies = np.maximum(np.fft.rfftfreq(len(samples), 1 / rate), 1)
+    gains = (1 + (300 / frequencies) ** 12 + (frequencies / 3400) ** 60) ** -0.5
+    return np.fft.irfft(np.fft.rfft(samples) * gains, len(samples)).astype(np.float32)

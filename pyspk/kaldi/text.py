@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pyspk.errors import InputError
-from pyspk.output import read_bytes
+from pyspk.output import depend_on, read_bytes
 
 
 def read_text(path: Path) -> str:
@@ -17,9 +17,15 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The stripped lines that are not blank, each with its number."""
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        if stripped := line.strip():
-            yield number, stripped
+    depend_on(path)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, start=1):
+                if stripped := line.strip():
+                    yield number, stripped
+    except UnicodeDecodeError:
+        read_text(path)  # which finds the line
+        raise
 
 
 def read_keyed(

@@ -1,19 +1,24 @@
 """Verification trials, `model utterance [target|nontarget]`, and their scores."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pyspk.errors import InputError
 from pyspk.kaldi.text import read_lines
 
-Trial = tuple[str, str]  # model, utterance
 _LABELS = {"target": True, "nontarget": False}
 
 
-def read_trials(path: Path) -> dict[Trial, bool | None]:
-    """Whether each trial is a target, in file order. Either all have a label or none has."""
-    trials: dict[Trial, bool | None] = {}
+class Trial(NamedTuple):
+    model: str
+    utterance: str
+    is_target: bool | None = None
+
+
+def iterate_trials(path: Path) -> Iterator[tuple[int, Trial]]:
+    """Each trial with its line number. Either all have a label or none has."""
     columns = None
     for number, line in read_lines(path):
         fields = line.split()
@@ -24,20 +29,18 @@ def read_trials(path: Path) -> dict[Trial, bool | None]:
                 f"{path}:{number}: expected `model utterance`, then `target` or `nontarget` "
                 f"on all lines or on none: {line}"
             )
-        if (fields[0], fields[1]) in trials:
-            raise InputError(f"{path}:{number}: the trial {fields[0]} {fields[1]} appears twice")
-        trials[fields[0], fields[1]] = label
-    if not trials:
+        yield number, Trial(fields[0], fields[1], label)
+    if columns is None:
         raise InputError(f"{path} is empty")
-    return trials
 
 
-def format_trials(trials: Mapping[Trial, bool]) -> str:
-    names = {is_target: name for name, is_target in _LABELS.items()}
-    return "".join(f"{model} {key} {names[label]}\n" for (model, key), label in trials.items())
+def format_trials(trials: Iterable[Trial]) -> str:
+    return "".join(
+        f"{t.model} {t.utterance} {'' if t.is_target else 'non'}target\n" for t in trials
+    )
 
 
-def read_scores(path: Path) -> dict[Trial, float]:
+def read_scores(path: Path) -> dict[tuple[str, str], float]:
     scores = {}
     for number, line in read_lines(path):
         try:
@@ -49,7 +52,3 @@ def read_scores(path: Path) -> dict[Trial, float]:
             raise InputError(f"{path}:{number}: expected `model utterance score`: {line}")
         scores[model, utterance] = score
     return scores
-
-
-def format_scores(scores: Iterable[tuple[Trial, float]]) -> str:
-    return "".join(f"{model} {utterance} {score:.5f}\n" for (model, utterance), score in scores)

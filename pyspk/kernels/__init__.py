@@ -8,6 +8,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pyspk.kernels.cues import level_and_weigh as level_and_weigh
+    from pyspk.kernels.cues import spectral_cues as spectral_cues
+    from pyspk.kernels.cues import timing_cues as timing_cues
     from pyspk.kernels.deltas import add_deltas as add_deltas
     from pyspk.kernels.framing import cut_frames as cut_frames
     from pyspk.kernels.gaussians import accumulate_gaussians as accumulate_gaussians
@@ -16,6 +19,11 @@ if TYPE_CHECKING:
     from pyspk.kernels.left_to_right import align_left_to_right as align_left_to_right
     from pyspk.kernels.levels import level_building as level_building
     from pyspk.kernels.lpc import lpc_cepstra as lpc_cepstra
+    from pyspk.kernels.matching import find_phrase as find_phrase
+    from pyspk.kernels.matching import floored_frames as floored_frames
+    from pyspk.kernels.matching import floored_logs as floored_logs
+    from pyspk.kernels.matching import floored_states as floored_states
+    from pyspk.kernels.matching import project as project
     from pyspk.kernels.search import viterbi as viterbi
     from pyspk.kernels.spectrum import band_energies as band_energies
     from pyspk.kernels.warping import dtw as dtw
@@ -27,10 +35,18 @@ else:
         "band_energies": "spectrum",
         "cut_frames": "framing",
         "dtw": "warping",
+        "find_phrase": "matching",
+        "floored_frames": "matching",
+        "floored_logs": "matching",
+        "floored_states": "matching",
         "infomax": "ica",
+        "level_and_weigh": "cues",
         "level_building": "levels",
         "lpc_cepstra": "lpc",
+        "project": "matching",
         "score_mixtures": "gaussians",
+        "spectral_cues": "cues",
+        "timing_cues": "cues",
         "viterbi": "search",
     }
 

@@ -1,0 +1,67 @@
+"""Decoding audio files: what libsndfile reads, and the containers that phones and browsers make."""
+
+import io
+import re
+from typing import BinaryIO
+
+import numpy as np
+import soundfile
+
+from pyspk.arrays import Floats
+from pyspk.errors import InputError
+
+UNKNOWN_DATA_SIZE = 0x7FFF0000  # and above: what streaming tools put in a WAV header
+_WRONG_DATA_SIZE = re.compile(r"data : (\d+) \(should be (\d+)\)")  # in libsndfile's notes
+# FFmpeg is told the container, because some that it could guess are playlists of other files.
+_PHONE_CONTAINERS = {
+    "mov": re.compile(rb"....ftyp", re.DOTALL),
+    "matroska": re.compile(rb"\x1aE\xdf\xa3"),
+}
+
+
+def decode(file: BinaryIO, name: str, max_seconds: float) -> tuple[Floats, int]:
+    """(samples, channels) between -1 and 1, and the rate. It stops soon after `max_seconds`."""
+    head = file.read(8)
+    file.seek(0)
+    for container, signature in _PHONE_CONTAINERS.items():
+        if signature.match(head):
+            return _with_ffmpeg(file, name, container, max_seconds)
+    return _with_libsndfile(file, name, max_seconds)
+
+
+def _with_libsndfile(file: BinaryIO, name: str, max_seconds: float) -> tuple[Floats, int]:
+    on_disk = not isinstance(file, io.BytesIO)  # a pipe's header cannot know its length
+    try:
+        with soundfile.SoundFile(file.fileno() if on_disk else file, closefd=False) as sound:
+            wanted = int(min(sound.frames, (max_seconds + 1) * sound.samplerate))
+            channels, rate = sound.read(wanted, "float32", always_2d=True), sound.samplerate
+            sizes = _WRONG_DATA_SIZE.search(sound.extra_info)
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"cannot decode {name}: {error.error_string} Convert it to WAV; in wav.scp, "
+            "`ffmpeg -i FILE -f wav - |` does that"
+        ) from None
+    if on_disk and sizes and int(sizes[2]) < int(sizes[1]) < UNKNOWN_DATA_SIZE:
+        raise InputError(f"{name} is cut short: it has {sizes[2]} of its {sizes[1]} bytes of audio")
+    return channels, rate
+
+
+def _with_ffmpeg(
+    file: BinaryIO, name: str, container: str, max_seconds: float
+) -> tuple[Floats, int]:
+    import av
+
+    pieces, length, rate = [], 0, 0
+    try:
+        with av.open(file, "r", container) as opened:
+            to_floats = av.AudioResampler("fltp")
+            for packed in opened.decode(audio=0) if opened.streams.audio else ():
+                pieces += [frame.to_ndarray().T for frame in to_floats.resample(packed)]
+                length, rate = length + packed.samples, packed.sample_rate
+                if length > (max_seconds + 1) * rate:
+                    break
+    except (av.FFmpegError, ValueError) as error:
+        raise InputError(f"cannot decode {name}: {error}") from None
+    if not pieces:
+        raise InputError(f"{name} holds no audio")
+    return np.concatenate(pieces, dtype=np.float32), rate

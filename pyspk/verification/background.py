@@ -1,0 +1,143 @@
+"""The background model: what the default verifier knows before anyone enrols."""
+
+import dataclasses
+import io
+import json
+import math
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from pyspk import kernels
+from pyspk.arrays import Floats
+from pyspk.errors import InputError, concerning
+from pyspk.output import is_present, read_bytes
+from pyspk.verification.calibration import Calibration
+from pyspk.verification.comparison import Comparison, compare, lacks_low_bands
+from pyspk.verification.design import Design
+from pyspk.verification.passphrase import REJECTED
+from pyspk.verification.speech import Speech
+from pyspk.verification.voiceprint import Voiceprint
+
+FORMAT_VERSION = 1
+FILE_NAME = "background.npz"
+SHIPPED = Path(__file__).parent / "shipped"
+RIVALS = ("impostor", "wrong_phrase", "partial")  # what a true trial is told apart from
+VOICE, PHRASE = RIVALS.index("impostor"), RIVALS.index("wrong_phrase")
+# One take cannot show how alike a speaker's takes are. Without this, strangers on the same close
+# microphone pass several times too often.
+ONE_TAKE_CAUTION = 2.0
+WORD_ALLOWANCE = 2.0  # one word need only be plausible, where the whole must be convincing
+
+
+@dataclass(frozen=True)
+class Space:
+    """A metric in which one speaker's takes differ equally every way, and other people's sounds."""
+
+    metric: Floats  # (2 bands, dim)
+    spectra: Floats  # (1, sounds, bands): a codebook, in the form of a voiceprint's states
+    slopes: Floats  # (sounds, bands)
+
+    def cues(self, *comparisons: Comparison) -> Floats:
+        """A row of CUES for each of some comparisons under one floor."""
+        codebook, _ = kernels.floored_states(self.spectra, self.slopes, comparisons[0].floor)
+        return np.array([comparison.cues(self.metric, codebook) for comparison in comparisons])
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Turns cues into a score. The first axis is for one take or several, the second for RIVALS."""
+
+    weights: Floats  # (2, rivals, cues)
+    caps: Floats  # the most that each cue may add, so that no freak value buys an acceptance
+    biases: Floats  # (2, rivals)
+
+    def ratios(self, cues: Floats, has_several_takes: bool) -> Floats:
+        """(..., rivals) log-likelihood ratios from (..., cues)."""
+        which = int(has_several_takes)
+        terms = np.minimum(cues[..., None, :] * self.weights[which], self.caps[which])
+        return terms.sum(axis=-1) + self.biases[which]
+
+
+def against_all(ratios: Floats) -> Floats:
+    """Just under the least of the ratios: a true trial must beat every rival."""
+    return -np.logaddexp.reduce(-ratios, axis=-1)
+
+
+@dataclass(frozen=True)
+class Background:
+    design: Design
+    spaces: Sequence[Space]  # for the wide band, and for the narrow
+    fusions: Sequence[Fusion]
+    calibration: Calibration
+
+    def ratios(self, voiceprint: Voiceprint, speech: Speech) -> Floats:
+        """A log-likelihood ratio against each of RIVALS."""
+        is_narrow = lacks_low_bands(voiceprint, speech)
+        comparison = compare(voiceprint, speech, is_narrow, self.design)
+        if comparison is None:
+            return np.full(len(RIVALS), -np.inf)
+        cues = self.spaces[is_narrow].cues(comparison, *comparison.words())
+        whole, *words = self.fusions[is_narrow].ratios(cues, voiceprint.num_takes > 1)
+        # In a long phrase, one wrong word would be lost in the average.
+        for word in words:
+            whole[PHRASE] = min(whole[PHRASE], word[PHRASE] + WORD_ALLOWANCE)
+        whole[VOICE] -= ONE_TAKE_CAUTION * (voiceprint.num_takes == 1)
+        return whole
+
+    def raw_score(self, voiceprint: Voiceprint, speech: Speech) -> float:
+        """Before calibration, which a user may have changed."""
+        score = float(against_all(self.ratios(voiceprint, speech)))
+        return score if math.isfinite(score) else REJECTED
+
+    def score(self, voiceprint: Voiceprint, speech: Speech) -> float:
+        """The log-likelihood ratio that `speech` is the voiceprint's speaker saying its phrase."""
+        raw = self.raw_score(voiceprint, speech)
+        return raw if raw == REJECTED else self.calibration.scale * raw + self.calibration.offset
+
+    def encode(self) -> bytes:
+        header = {
+            "version": FORMAT_VERSION,
+            "design": dataclasses.asdict(self.design),
+            "calibration": dataclasses.asdict(self.calibration),
+        }
+        arrays = {"header": np.array(json.dumps(header))}
+        for parts in (self.spaces, self.fusions):
+            for field in dataclasses.fields(parts[0]):
+                arrays[field.name] = np.array([getattr(part, field.name) for part in parts], "f4")
+        file = io.BytesIO()
+        np.savez(file, allow_pickle=False, **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def decode(cls, content: bytes) -> Self:
+        try:
+            arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
+            header = json.loads(str(arrays["header"]))
+            if header["version"] != FORMAT_VERSION:
+                raise InputError(
+                    f"format version {header['version']}; this pyspk reads {FORMAT_VERSION}"
+                )
+            spaces, fusions = _unstack(Space, arrays), _unstack(Fusion, arrays)
+            calibration = Calibration(**header["calibration"])
+            return cls(Design(**header["design"]), spaces, fusions, calibration)
+        except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            raise InputError(f"not a background model, or a damaged one: {error}") from None
+
+    @classmethod
+    def read(cls, directory: Path | None = None) -> Self:
+        """The one in `directory`, or else the shipped one."""
+        path = (directory or SHIPPED) / FILE_NAME
+        if not is_present(path):
+            raise InputError(f"{path} is missing; steps/train_background.sh makes it")
+        with concerning(path):
+            return cls.decode(read_bytes(path))
+
+
+def _unstack(kind: type[Any], arrays: Mapping[str, Floats]) -> list[Any]:
+    stacked = [arrays[field.name] for field in dataclasses.fields(kind)]
+    return [kind(*parts) for parts in zip(*stacked, strict=True)]

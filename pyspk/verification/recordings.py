@@ -1,0 +1,42 @@
+"""The forms in which the verifier takes a recording."""
+
+import io
+import os
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyspk.errors import InputError
+from pyspk.features.audio import Audio, decode_audio, read_audio
+from pyspk.verification.speech import MAX_SECONDS
+
+# A file, the content of one, or samples of any scale with their rate.
+Recording = str | os.PathLike[str] | bytes | tuple[NDArray[Any], int]
+MAX_CHANNELS = 8
+
+
+def load(recording: Recording) -> Audio:
+    if isinstance(recording, str | os.PathLike):
+        return read_audio(os.fspath(recording), max_seconds=MAX_SECONDS)
+    if isinstance(recording, bytes | bytearray | memoryview):
+        return decode_audio(io.BytesIO(recording), "the bytes", max_seconds=MAX_SECONDS)
+    if not (
+        isinstance(recording, tuple) and len(recording) == 2 and isinstance(recording[1], Real)
+    ):
+        raise InputError("a recording is a path, the bytes of a file, or a pair (samples, rate)")
+    samples, rate = np.asarray(recording[0], np.float32), recording[1]
+    if not (rate > 0 and float(rate).is_integer()):
+        raise InputError(f"the sample rate is {rate}, not a whole number of Hz")
+    if samples.ndim == 2 and 0 < min(samples.shape) <= MAX_CHANNELS:
+        samples = samples.mean(axis=int(np.argmin(samples.shape)))
+    if samples.ndim != 1:
+        raise InputError(f"samples have the shape {samples.shape}, which is not that of audio")
+    return Audio(samples, int(rate))
+
+
+def name_of(recording: Recording, position: int) -> str:
+    """For messages. The position keeps a file apart from a second mention of itself."""
+    is_path = isinstance(recording, str | os.PathLike)
+    return f"take {position} ({recording!s})" if is_path else f"take {position}"
