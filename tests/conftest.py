@@ -27,6 +27,16 @@ def asc_dir():
 
 
 @pytest.fixture(scope="session")
+def fsdd_dir():
+    return _from_environment("PYSPK_FSDD_DIR", "the Free Spoken Digit Dataset")
+
+
+@pytest.fixture(scope="session")
+def an4_dir():
+    return _from_environment("PYSPK_AN4_DIR", "the AN4 corpus")
+
+
+@pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The work directory of a finished demo. Its name is awkward on purpose."""
     work = tmp_path_factory.mktemp("demo") / "it's $my wörk"

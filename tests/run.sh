@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests; arguments go to pytest. Two kinds need more, and are skipped without it:
-#   PYSPK_KALDI_BIN   the directory of Kaldi's binaries
-#   PYSPK_ASC_DIR     the Arabic Speech Commands corpus
+# Runs the tests; arguments go to pytest. Those that need Kaldi or a corpus are skipped unless
+# PYSPK_KALDI_BIN, PYSPK_ASC_DIR, PYSPK_FSDD_DIR or PYSPK_AN4_DIR says where it is.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 utils/install.sh test

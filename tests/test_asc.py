@@ -43,3 +43,11 @@ def test_energy_weighted_verification(results):
     assert figures["impostor"]["eer_percent"] <= 9.5
     assert figures["impostor"]["targets"] == 1600
     assert [figures[kind]["nontargets"] for kind in ("impostor", "wrong_phrase")] == [30400, 62400]
+
+
+@pytest.mark.parametrize(("condition", "limits"), [("clean", (3.4, 5.1)), ("noisy", (11.2, 9.3))])
+def test_the_default_verifier_matches_the_best_classical_peers(results, condition, limits):
+    figures = results["verification"]["default"][condition]
+    for kind, limit in zip(("impostor", "wrong_phrase"), limits, strict=True):
+        assert figures[kind]["eer_percent"] <= limit
+        assert figures[kind]["false_accept_percent"] <= 1.5

@@ -6,15 +6,20 @@ from helpers import fails, succeeds, write_files
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyspk.evaluation.detection import equal_error_rate, error_curve, minimum_detection_cost
+from pyspk.evaluation.detection import ScoredTrials
 from pyspk.evaluation.wer import word_errors
 from pyspk.kaldi.text import format_transcripts
 
 score_lists = st.lists(st.integers(0, 6), min_size=1, max_size=12).map(np.array)
 
 
+def measures(targets, nontargets):
+    scores = np.r_[targets, nontargets]
+    return ScoredTrials(scores, np.arange(len(scores)) < len(targets)).measures()
+
+
 def eer(targets, nontargets):
-    return equal_error_rate(*error_curve(np.array(targets), np.array(nontargets)))
+    return round(measures(targets, nontargets)["eer_percent"] / 100, 10)
 
 
 def test_eer_of_textbook_cases():
@@ -27,7 +32,7 @@ def test_eer_of_textbook_cases():
 @given(score_lists, score_lists)
 def test_detection_against_trying_every_threshold(targets, nontargets):
     rates = [((targets < t).mean(), (nontargets >= t).mean()) for t in range(8)]
-    cost = minimum_detection_cost(*error_curve(targets, nontargets))
+    cost = measures(targets, nontargets)["min_dcf"]
     assert cost == pytest.approx(min(0.01 * miss + 0.99 * accept for miss, accept in rates) / 0.01)
     rate = eer(targets, nontargets)
     assert max(map(min, rates)) - 1e-9 <= rate <= min(map(max, rates)) + 1e-9

@@ -12,7 +12,7 @@ from helpers import PYSPK, ROOT, script, write_files
 
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import read_transcripts
-from pyspk.kaldi.trials import read_trials
+from pyspk.kaldi.trials import iterate_trials
 
 SCRIPTS = [
     path
@@ -54,7 +54,8 @@ def test_training_adaptation_enrolment_and_tests_are_kept_apart(data):
     assert adapt.spk2utt["s03"] == [f"s03-{w}-01" for w in ("fish", "lemon", "machine", "melon")]
     assert {key[-2:] for key in test.utt2spk} == {"02", "03", "04", "05"}
     assert {key[-2:] for key in DataDir(data / "lpcc/enroll").utt2spk} == {"01", "02", "03"}
-    for (model, key), is_target in read_trials(data / "local/trials").items():
+    assert list(DataDir(data / "audio/background").spk2utt) == list(test.spk2utt)
+    for _, (model, key, is_target) in iterate_trials(data / "local/trials"):
         assert key[-2:] in ("04", "05") and int(key[1:3]) % 3 and is_target == (key[:-3] == model)
 
 
@@ -149,4 +150,6 @@ def test_the_wheel_carries_the_scripts(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("pyspk_recipes-*.whl"))) as wheel:
         for name in ("run.sh", "steps/adapt.sh", "utils/mkgraph.sh"):
             assert wheel.getinfo(f"pyspk/recipe/{name}").external_attr >> 16 & 0o100
-        assert {"pyspk/recipe/conf/asc.yaml", "pyspk/kernels/simd.py"} <= set(wheel.namelist())
+        assert {"pyspk/recipe/conf/asc.yaml", "pyspk/verification/shipped/background.npz"} <= set(
+            wheel.namelist()
+        )

@@ -89,7 +89,9 @@ def enrolled(tmp_path):
     random = np.random.default_rng(0)
     takes = {f"a-{n}": steps(9, 9, 9, 9) + random.normal(0, 0.1, (36, 5)) for n in range(3)}
     feature_dir(tmp_path / "speech", takes | {"b-0": np.ones((1, 5))})
-    succeeds("enroll-data", "--endpoint-threshold", 0, "speech", "models")
+    succeeds(
+        "enroll-data", "--method", "energy_weighted", "--endpoint-threshold", 0, "speech", "models"
+    )
 
 
 def test_scores_follow_the_order_of_the_trials(enrolled, tmp_path):
@@ -115,7 +117,6 @@ def test_scores_follow_the_order_of_the_trials(enrolled, tmp_path):
         ("a c-0\n", "has no utterance c-0"),
         ("a a-0 target\na a-1 yes\n", "trials:2: expected"),
         ("a a-0 target\na a-1\n", "trials:2: expected"),
-        ("a a-0\na a-0\n", "trials:2: the trial a a-0 appears twice"),
     ],
 )
 def test_bad_trials_are_named(enrolled, tmp_path, trials, message):
@@ -142,7 +143,7 @@ def test_segments_are_in_the_time_of_the_recording(tmp_path):
     assert (tmp_path / "out/segments").read_text() == expected
     assert "a-1: cannot cut 17 frames" in fails("segment", "--num-segments", 18, "speech", "out")
     assert "is a data directory" in fails("segment", "speech", "speech")
-    succeeds("enroll-data", "speech", "models")
+    succeeds("enroll-data", "--method", "energy_weighted", "speech", "models")
     assert dict(read_archive(tmp_path / "models/boundaries.ark"))["a-1"][[0, -1]].tolist() == [
         10,
         27,

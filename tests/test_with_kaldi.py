@@ -79,7 +79,9 @@ def test_kaldi_reads_our_features(kaldi, data, tmp_path):
 
 
 def test_kaldi_reads_our_noisy_audio(kaldi, data):
-    durations = kaldi.run("wav-to-duration scp:wav.scp ark,t:-", data / "noisy").split()[1::2]
+    durations = kaldi.run(
+        "wav-to-duration scp:wav.scp ark,t:-", data / "audio/recognition_noisy"
+    ).split()[1::2]
     assert durations == ["1.128"] * 480
 
 
@@ -220,3 +222,9 @@ def test_kaldi_determinises_a_lexicon_of_homophones_and_prefixes(kaldi, tmp_path
     succeeds("prepare-lang", "dict", "<UNK>", "tmp", "lang")
     report = kaldi.run("fstdeterminizestar lang/L_disambig.fst | fstinfo", tmp_path)
     assert ["input", "deterministic", "y"] in [line.split() for line in report.splitlines()]
+
+
+def test_kaldi_reads_voiceprints(kaldi, demo, tmp_path):
+    models = demo / "exp/demo/passphrases/default"
+    theirs = kaldi.table("copy-matrix ark:voiceprints.ark ark:-", models, tmp_path)
+    assert_tables_close(dict(read_archive(models / "voiceprints.ark")), theirs, 0)

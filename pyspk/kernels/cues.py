@@ -7,6 +7,8 @@ from pyspk.kernels.jit import kernel
 from pyspk.kernels.matching import project, squared_distances, take_logs
 
 TAIL = 20.0  # squared distances beyond this count only by their logarithm
+CODEBOOK_SHIFT = 0.5  # of the way to the recording's mean
+PLAINLY_HEARD = 1.5  # the height from which a frame counts fully towards the length of the speech
 LOW_CEPSTRA = 12
 STILL = 10.0  # slopes with a squared length below this have no direction to speak of
 
@@ -95,7 +97,7 @@ def _heights(frames: Floats, background: Floats, band_weights: Floats) -> Floats
         total = np.float32(0.0)
         for b in range(len(band_weights)):
             total += band_weights[b] * (frames[t, b] - background[b])
-        heights[t] = max(total, 0.0)
+        heights[t] = total if total > 0 else 0.0
     return heights
 
 
@@ -140,18 +142,20 @@ def timing_cues(
     heard = _heights(frames, states[-1], band_weights)
     expected = _heights(states[:-1], states[-1], band_weights)
     counts = np.zeros(len(durations), np.float32)
-    outside = inside = 1e-3
+    outside = inside = length = usual_length = 1e-3
     for t in range(len(frames)):
         if path[t] >= 0:
             counts[path[t]] += 1.0
             inside += heard[t] ** 2
+            length += min(float(heard[t]), PLAINLY_HEARD)
         else:
             outside += is_speech[t] * heard[t] ** 2
     usual, given = _dot(expected, durations) + 1e-3, _dot(expected, counts) + 1e-3
     rhythm = 0.0
     for j in range(len(durations)):
         rhythm += expected[j] * abs(counts[j] / given - durations[j] / usual)
-    return outside / (outside + inside), np.log(given / usual), rhythm
+        usual_length += durations[j] * min(float(expected[j]), PLAINLY_HEARD)
+    return outside / (outside + inside), np.log(length / usual_length), rhythm
 
 
 @kernel
@@ -184,9 +188,13 @@ def spectral_cues(
                     deviations[j, b] = unbiased * (own[b] - states[j, b])
             whitened = project(deviations, metric[:bands])
             scatter += _dot(_heavy_tailed(whitened), state_weights) / takes
+    # On a microphone unlike the background's, every sound would seem rare, and so a good match.
+    sounds = project(codebook, metric)
+    evenly = np.full(len(sounds), 1 / len(sounds), np.float32)
+    sounds += np.float32(CODEBOOK_SHIFT) * (_centre(heard, weights) - _centre(sounds, evenly))
     return (
         _dot(_nearest(heard, expected), weights),
-        _dot(_nearest(heard, project(codebook, metric)), weights),
+        _dot(_nearest(heard, sounds), weights),
         _dot(_heavy_tailed(heard - paired), weights),
         scatter,
         *_phrase_cues(heard, paired, weights),

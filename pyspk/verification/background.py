@@ -27,7 +27,10 @@ FORMAT_VERSION = 1
 FILE_NAME = "background.npz"
 SHIPPED = Path(__file__).parent / "shipped"
 RIVALS = ("impostor", "wrong_phrase", "partial")  # what a true trial is told apart from
-VOICE, PHRASE = RIVALS.index("impostor"), RIVALS.index("wrong_phrase")
+VOICE, PHRASE, PART = range(len(RIVALS))
+# Speech under 70% of the usual length may be hurried or may be half of the phrase. Its ratio is
+# held below the default threshold, and above what plain mismatches get.
+DOUBTFUL_SHORTFALL, INCONCLUSIVE = -math.log(0.7), 1.0
 # One take cannot show how alike a speaker's takes are. Without this, strangers on the same close
 # microphone pass several times too often.
 ONE_TAKE_CAUTION = 2.0
@@ -86,6 +89,8 @@ class Background:
         # In a long phrase, one wrong word would be lost in the average.
         for word in words:
             whole[PHRASE] = min(whole[PHRASE], word[PHRASE] + WORD_ALLOWANCE)
+        if comparison.shortfall > DOUBTFUL_SHORTFALL:
+            whole[PART] = min(whole[PART], INCONCLUSIVE)
         whole[VOICE] -= ONE_TAKE_CAUTION * (voiceprint.num_takes == 1)
         return whole
 

@@ -21,7 +21,7 @@ LOW_BANDS = 3  # up to 200 Hz
 LOW_CUT = 3.0  # the loss of log energy there that marks a telephone
 # No likeness makes up for these: trying many phrases in one recording, or a scrap of one.
 MAX_LEFTOVER = 0.5
-LEAST_RELATIVE_LENGTH = 0.4
+LEAST_RELATIVE_LENGTH = 0.33
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ MAX_TAKES = 20
 MAX_PHRASE_FRAMES = 1000
 LEAST_SPEECH_FRAMES = 10
 MAX_CLIPPED_SHARE = 0.15  # of the samples of the speech
-COPY_DISTANCE = 0.55  # two real takes are never this close
+# A typical frame's error in log energy. A steady voice can come near, but not in the same rhythm.
+EXACT_COPY, NEAR_COPY, SAME_RHYTHM = 0.15, 0.55, 0.06
 OTHER_PHRASE, OTHER_VOICE = -0.5, -8.0  # log-likelihood ratios between two takes
 
 
@@ -58,10 +59,7 @@ def sort_takes(
     speech = {name: take for name, take in takes.items() if not isinstance(take, str)}
     alone = {name: Voiceprint.build([take], background.design) for name, take in speech.items()}
     for earlier, later in itertools.combinations(speech, 2):
-        if (
-            later not in problems
-            and copy_distance(speech[later], alone[earlier], background.design) < COPY_DISTANCE
-        ):
+        if later not in problems and is_copy(speech[later], alone[earlier], background.design):
             problems[later] = f"is a copy of {earlier}"
 
     names = [name for name in speech if name not in problems]
@@ -85,12 +83,14 @@ def _agree(first: Floats, second: Floats) -> bool:
     return bool(ratios[PHRASE] > OTHER_PHRASE and ratios.min() > OTHER_VOICE)
 
 
-def copy_distance(speech: Speech, voiceprint: Voiceprint, design: Design) -> float:
-    """How far a typical frame lies from the nearest of the voiceprint's takes, in log energy."""
-    energies, distances = voiceprint.spectra + voiceprint.floor, [np.inf]
+def is_copy(speech: Speech, voiceprint: Voiceprint, design: Design) -> bool:
+    """Whether it is the recording behind one of the takes, even if re-encoded or trimmed."""
+    energies = voiceprint.spectra + voiceprint.floor
     for spectra, share in zip(voiceprint.spectra, energies / energies.mean(axis=0), strict=True):
         alone = replace(voiceprint, spectra=spectra[None], slopes=voiceprint.slopes * share)
         if found := compare(alone, speech, False, design):
             errors = (found.frames - found.states[found.path])[:, : design.bands]
-            distances.append(np.median(errors.std(axis=1)[found.weights > found.weights.max() / 2]))
-    return float(min(distances))
+            distance = np.median(errors.std(axis=1)[found.weights > found.weights.max() / 2])
+            if distance < (NEAR_COPY if found.rhythm < SAME_RHYTHM else EXACT_COPY):
+                return True
+    return False

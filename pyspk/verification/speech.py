@@ -14,6 +14,8 @@ from pyspk.verification.design import Design
 
 MAX_SECONDS = 30
 NOISE_SHARE = 0.1  # of the frames, the quietest, are taken for noise
+STEADY_FRAMES, STEADY_RANGE = 12, 0.5  # real noise gives so many frames within so much log energy
+TRIMMED_NOISE = 0.05  # of the quietest frames' energy, where there is no sign of real noise
 LOUD_FRAMES = 20  # give the level and the spectrum of the speech
 DETECTION_MARGIN = 1.2  # a floor above the noise hides its flutter while speech is looked for
 LEAST_HEIGHT = 0.45  # mean log energy over the floor; steady noise stays below this
@@ -48,12 +50,14 @@ class Speech:
 
 def analyse(audio: Audio, design: Design) -> Speech:
     energies, first = _band_energies(audio, design)
-    span, _ = _locate(energies, design)
-    # The noise that matters is next to the speech; an app's padding may differ from it.
-    start = max(span.start - CONTEXT_FRAMES, 0)
-    energies = energies[start : span.stop + CONTEXT_FRAMES]
-    span, is_speech = _locate(energies, design)
     noise = _noise(energies)
+    span, is_speech = _locate(energies, noise, design)
+    start, end = max(span.start - CONTEXT_FRAMES, 0), span.stop + CONTEXT_FRAMES
+    if start > 0 or end < len(energies):
+        # The noise that matters is next to the speech; an app's padding may differ from it.
+        energies = energies[start:end]
+        noise = _noise(energies)
+        span, is_speech = _locate(energies, noise, design)
     loudness = np.log(energies) @ design.narrow.band_weights
     loudest = np.argsort(np.where(is_speech, loudness, -np.inf))[
         -min(LOUD_FRAMES, is_speech.sum()) :
@@ -89,8 +93,15 @@ def _smoothed(values: Floats) -> Floats:
 
 
 def _noise(energies: Floats) -> Floats:
-    quietest = np.argsort(_smoothed(np.log(energies).sum(axis=1)))
-    return energies[quietest[: max(3, int(NOISE_SHARE * len(energies)))]].mean(axis=0)
+    """The mean of the quietest frames, discounted if they are too few to be a steady noise.
+
+    In a recording that was trimmed to its speech, they are just the softest speech.
+    """
+    loudness = _smoothed(np.log(energies).mean(axis=1))
+    quietest = np.argsort(loudness)[: max(3, int(NOISE_SHARE * len(energies)))]
+    steady = int((loudness < loudness[quietest].mean() + STEADY_RANGE).sum())
+    doubt = min(max(STEADY_FRAMES - steady, 0) / (STEADY_FRAMES - 3), 1)
+    return energies[quietest].mean(axis=0) * TRIMMED_NOISE**doubt
 
 
 def _is_syllable(power: Floats) -> bool:
@@ -103,9 +114,8 @@ def _is_syllable(power: Floats) -> bool:
     return not (falls_at_once and (after - np.minimum.accumulate(after)).max() < TAP_REBOUND)
 
 
-def _locate(energies: Floats, design: Design) -> tuple[slice, Bools]:
+def _locate(energies: Floats, noise: Floats, design: Design) -> tuple[slice, Bools]:
     """The span of the phrase, and which frames belong to syllables."""
-    noise = _noise(energies)
     floor = np.maximum(DETECTION_MARGIN * noise, 1e-5 * energies.mean(axis=0))
     logs = kernels.floored_logs(energies - noise, floor) - np.log(floor)
     heights = _smoothed(logs @ design.wide.band_weights)

@@ -14,11 +14,10 @@ from pyspk.features.audio import Audio
 from pyspk.verification.background import Background
 from pyspk.verification.calibration import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE
 from pyspk.verification.enrolment import (
-    COPY_DISTANCE,
     MAX_TAKES,
     BadTakes,
     analyse_take,
-    copy_distance,
+    is_copy,
     sort_takes,
 )
 from pyspk.verification.passphrase import REJECTED
@@ -102,7 +101,7 @@ class Verifier:
             for name, take in analysed.items():
                 if isinstance(take, str):
                     problems[name] = take
-                elif copy_distance(take, voiceprint, background.design) < COPY_DISTANCE:
+                elif is_copy(take, voiceprint, background.design):
                     problems[name] = "is a copy of a take that the voiceprint has"
                 elif background.score(original, take) <= self._threshold(background):
                     problems[name] = f"does not match the voiceprint of {id}"
