@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pickle
 import signal
 import sqlite3
 import subprocess
@@ -275,22 +276,24 @@ def test_foreign_stores_and_backgrounds_are_refused(verifier, take, tmp_path):
     )
 
 
-def test_calibration_holds_the_rate_on_a_users_own_voices(take, tmp_path, capsys):
+def test_calibration_sets_the_rate_for_the_voices_in_the_folder(take, tmp_path, capsys):
     """The shipped background knows nothing like these voices."""
     words = ("fish", "lemon", "moon", "salami", "sushi", "machine")
-    for speaker, word, number in np.ndindex(6, 6, 5):
+    for speaker, word, number in np.ndindex(12, 6, 5):
         link = tmp_path / f"own/{speaker}/{word}/{number}.wav"
         link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(take(number + 1, words[word], speaker + 7))
+        link.symlink_to(take(number + 1, words[word], speaker + 1))
+    (tmp_path / "own/0/0/5.wav").symlink_to(tmp_path / "own/0/0/1.wav")
     write_files(tmp_path, {"own/notes.txt": "", "own/0/0/.DS_Store": ""})
     verifier = Verifier("store", false_accept_rate=0.05)
     for speaker, word in np.ndindex(6, 6):
         verifier.enroll(f"{speaker} {word}", [take(n, words[word], speaker + 1) for n in (1, 2, 3)])
-    before = verifier.verify("0 0", take(4))
+    before = verifier.verify("0 3", take(4))
     message = succeeds("calibrate", "--store", "store", "own")
+    assert "5.wav is a copy" in message
     assert "notes.txt" in message and "DS_Store" not in message
-    assert "144 true" in capsys.readouterr().out
-    assert verifier.verify("0 0", take(4)).score != before.score
+    assert "288 true" in capsys.readouterr().out
+    assert verifier.verify("0 3", take(4)).score != before.score
     results = np.array(
         [
             [bool(verifier.verify(f"{a} {w}", take(5, words[w], b + 1))) for w in range(6)]
@@ -319,6 +322,7 @@ def test_the_batch_step_enrols_what_it_can_and_rejects_the_rest(take, trained, t
         write_files(tmp_path / name, {table: "\n".join(lines) for table, lines in tables.items()})
     assert "rejected, for b" in succeeds("enroll-data", "--background", trained, "enroll", "models")
     listed = (tmp_path / "models/unusable_takes").read_text().splitlines()
+    assert (tmp_path / "models/voiceprints.ark").stat().st_mode & 0o77 == 0
     assert [line[:13] for line in listed] == ["a-3 is a diff", "b-1 is silent"]
     write_files(tmp_path, {"trials": "a a-4\nb a-4\na b-1\n"})
     assert "b-1 is silent" in succeeds("verify-trials", "models", "test", "trials", "out")
@@ -327,3 +331,29 @@ def test_the_batch_step_enrols_what_it_can_and_rejects_the_rest(take, trained, t
     assert "4 speakers or more" in fails(
         "train-background", write_files(tmp_path / "test", {"text": "a-4 x\nb-1 x\n"}), "bg"
     )
+
+
+def test_slips_of_a_caller_are_input_errors(verifier, take):
+    slips = {
+        "an id is a string": lambda: verifier.verify(42, take(4)),
+        "np.frombuffer": lambda: verifier.verify("ada", (b"pcm", 8000)),
+        "is empty": lambda: verifier.verify("ada", b""),
+        "cut short": lambda: verifier.verify("ada", take(4).read_bytes()[:-2000]),
+        "a list of": lambda: verifier.enroll("bob", take(1)),
+    }
+    for message, slip in slips.items():
+        with pytest.raises(InputError, match=message):
+            slip()
+    assert pickle.loads(pickle.dumps(BadTakes({"a": "is silent"}))).problems == {"a": "is silent"}
+
+
+def test_a_damaged_voiceprint_stops_only_its_own_id(verifier, take):
+    verifier.enroll("bob", (take(n, speaker=2) for n in (1, 2, 3)))
+    connection = sqlite3.connect("store/voiceprints.sqlite", isolation_level=None)
+    connection.execute("UPDATE voiceprints SET matrix = substr(matrix, 1, 99) WHERE id = 'bob'")
+    connection.close()
+    assert "bob" in fails("verify", "--store", "store", "--id", "bob", take(4))
+    assert "skipping bob" in succeeds(
+        "identify", "--store", "store", "--false-accept-rate", 0.1, take(4)
+    )
+    verifier.enroll("bob", [take(1), take(2)], replace=True)

@@ -71,9 +71,13 @@ def read_audio(path: str, channel: int = -1, max_seconds: float = math.inf) -> A
 
 
 def decode_audio(
-    file: BinaryIO, name: str, channel: int = -1, max_seconds: float = math.inf
+    file: BinaryIO,
+    name: str,
+    channel: int = -1,
+    max_seconds: float = math.inf,
+    is_piped: bool = False,
 ) -> Audio:
-    channels, rate = decode(file, name, max_seconds)
+    channels, rate = decode(file, name, max_seconds, is_piped)
     if channel >= channels.shape[1]:
         raise InputError(f"{name} has no channel {channel}; they count from 0")
     mixes = channel < 0 and channels.shape[1] > 1
@@ -83,7 +87,9 @@ def decode_audio(
 def read_wav_entry(entry: str, channel: int = -1) -> Audio:
     """Reads the value of a wav.scp line: a path, or a command that ends with `|`."""
     if is_pipe(entry):
-        return decode_audio(io.BytesIO(run_pipe(entry)), f"the output of `{entry}`", channel)
+        return decode_audio(
+            io.BytesIO(run_pipe(entry)), f"the output of `{entry}`", channel, is_piped=True
+        )
     return read_audio(entry, channel)
 
 

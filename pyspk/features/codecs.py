@@ -19,18 +19,23 @@ _PHONE_CONTAINERS = {
 }
 
 
-def decode(file: BinaryIO, name: str, max_seconds: float) -> tuple[Floats, int]:
+def decode(file: BinaryIO, name: str, max_seconds: float, is_piped: bool) -> tuple[Floats, int]:
     """(samples, channels) between -1 and 1, and the rate. It stops soon after `max_seconds`."""
-    head = file.read(8)
+    if not file.seekable():
+        file, is_piped = io.BytesIO(file.read()), True
+    if not (head := file.read(8)):
+        raise InputError(f"{name} is empty")
     file.seek(0)
     for container, signature in _PHONE_CONTAINERS.items():
         if signature.match(head):
             return _with_ffmpeg(file, name, container, max_seconds)
-    return _with_libsndfile(file, name, max_seconds)
+    return _with_libsndfile(file, name, max_seconds, is_piped)
 
 
-def _with_libsndfile(file: BinaryIO, name: str, max_seconds: float) -> tuple[Floats, int]:
-    on_disk = not isinstance(file, io.BytesIO)  # a pipe's header cannot know its length
+def _with_libsndfile(
+    file: BinaryIO, name: str, max_seconds: float, is_piped: bool
+) -> tuple[Floats, int]:
+    on_disk = not isinstance(file, io.BytesIO)
     try:
         with soundfile.SoundFile(file.fileno() if on_disk else file, closefd=False) as sound:
             wanted = int(min(sound.frames, (max_seconds + 1) * sound.samplerate))
@@ -41,7 +46,8 @@ def _with_libsndfile(file: BinaryIO, name: str, max_seconds: float) -> tuple[Flo
             f"cannot decode {name}: {error.error_string} Convert it to WAV; in wav.scp, "
             "`ffmpeg -i FILE -f wav - |` does that"
         ) from None
-    if on_disk and sizes and int(sizes[2]) < int(sizes[1]) < UNKNOWN_DATA_SIZE:
+    # A pipe's header cannot know its length.
+    if not is_piped and sizes and int(sizes[2]) < int(sizes[1]) < UNKNOWN_DATA_SIZE:
         raise InputError(f"{name} is cut short: it has {sizes[2]} of its {sizes[1]} bytes of audio")
     return channels, rate
 

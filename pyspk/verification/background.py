@@ -90,7 +90,7 @@ class Background:
         for word in words:
             whole[PHRASE] = min(whole[PHRASE], word[PHRASE] + WORD_ALLOWANCE)
         if comparison.shortfall > DOUBTFUL_SHORTFALL:
-            whole[PART] = min(whole[PART], INCONCLUSIVE)
+            whole[PART] = min(whole[PART], INCONCLUSIVE, self.calibration.default_raw_threshold)
         whole[VOICE] -= ONE_TAKE_CAUTION * (voiceprint.num_takes == 1)
         return whole
 

@@ -1,5 +1,6 @@
 """From scores to log-likelihood ratios, and from a false-accept rate to a threshold."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -68,6 +69,10 @@ class Calibration:
             alone = cls(float(scale), offset, rates, scale * raw + offset)
             thresholds = np.maximum(thresholds, [alone.threshold(rate) for rate in RATES])
         return cls(float(scale), offset, RATES, thresholds.tolist())
+
+    @functools.cached_property
+    def default_raw_threshold(self) -> float:
+        return (self.threshold(DEFAULT_FALSE_ACCEPT_RATE) - self.offset) / self.scale
 
     def threshold(self, false_accept_rate: float) -> float:
         """Below the measured rates it rises by the log of the shortfall.

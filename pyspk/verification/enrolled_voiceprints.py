@@ -20,7 +20,7 @@ from pyspk.records import format_record, read_record
 from pyspk.verification.background import FILE_NAME, Background
 from pyspk.verification.design import Design
 from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model
-from pyspk.verification.enrolment import analyse_take, sort_takes
+from pyspk.verification.enrolment import analyse_take, screen, sort_takes
 from pyspk.verification.passphrase import REJECTED
 from pyspk.verification.speech import Speech, UnusableAudio, analyse
 from pyspk.verification.trial_plan import Label
@@ -97,6 +97,7 @@ class EnrolledVoiceprints(Enrolled):
         output.write(RECORD, format_record(fields))
         output.write(FILE_NAME, self.background.encode())
         output.write(UNUSABLE_TAKES, format_keyed(self.unusable_takes))
+        output.stage(ARCHIVE).touch(0o600)  # biometric data
         write_archive(output, ARCHIVE, ((k, v.as_matrix()) for k, v in self.voiceprints.items()))
 
     @classmethod
@@ -116,15 +117,10 @@ def read_labelled_speech(
 ) -> tuple[list[Audio], list[Label]]:
     """The usable recordings for training a background, each with its speaker and phrase."""
 
-    def check(_: str, audio: Audio) -> Audio | str:
-        take = analyse_take(audio, design)
-        return take if isinstance(take, str) else audio.resampled(design.sample_rate)
+    def read(_: str, audio: Audio) -> tuple[Audio, Speech | str]:
+        return audio.downsampled(design.sample_rate), analyse_take(audio, design)
 
-    phrases, checked = data.transcripts(), dict(map_audio(check, data, "reading", threads))
-    if unusable := [
-        f"{key} {problem}" for key, problem in checked.items() if isinstance(problem, str)
-    ]:
-        log.debug("all that are left out: %s", ", ".join(unusable))
-        log.warning("left out %d takes: %s", len(unusable), listing(unusable))
-    usable = {key: audio for key, audio in checked.items() if isinstance(audio, Audio)}
-    return list(usable.values()), [Label(data.utt2spk[k], " ".join(phrases[k])) for k in usable]
+    labels = {k: Label(data.utt2spk[k], " ".join(words)) for k, words in data.transcripts().items()}
+    heard = dict(map_audio(read, data, "reading", threads))
+    usable = screen({key: take for key, (_, take) in heard.items()}, labels, design)
+    return [heard[key][0] for key in usable], [labels[key] for key in usable]

@@ -1,19 +1,23 @@
 """Checking the takes of an enrolment before they become a voiceprint."""
 
 import itertools
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from pyspk.arrays import Floats
-from pyspk.errors import InputError
+from pyspk.errors import InputError, listing
 from pyspk.features.audio import Audio
 from pyspk.verification.background import PHRASE, Background
 from pyspk.verification.comparison import compare
 from pyspk.verification.design import Design
 from pyspk.verification.speech import Speech, UnusableAudio, analyse
+from pyspk.verification.trial_plan import Label
 from pyspk.verification.voiceprint import Voiceprint
+
+log = logging.getLogger(__name__)
 
 MAX_TAKES = 20
 MAX_PHRASE_FRAMES = 1000
@@ -22,6 +26,7 @@ MAX_CLIPPED_SHARE = 0.15  # of the samples of the speech
 # A typical frame's error in log energy. A steady voice can come near, but not in the same rhythm.
 EXACT_COPY, NEAR_COPY, SAME_RHYTHM = 0.15, 0.55, 0.06
 OTHER_PHRASE, OTHER_VOICE = -0.5, -8.0  # log-likelihood ratios between two takes
+OUTSIDER = -1.5  # the raw score of a take against all the others
 
 
 class BadTakes(InputError):
@@ -30,6 +35,9 @@ class BadTakes(InputError):
     def __init__(self, problems: Mapping[str, str]) -> None:
         super().__init__("\n".join(f"{name} {problem}" for name, problem in problems.items()))
         self.problems = dict(problems)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, str]]]:
+        return type(self), (self.problems,)  # so that it can leave a worker process
 
 
 def analyse_take(audio: Audio, design: Design) -> Speech | str:
@@ -58,9 +66,7 @@ def sort_takes(
     problems = {name: take for name, take in takes.items() if isinstance(take, str)}
     speech = {name: take for name, take in takes.items() if not isinstance(take, str)}
     alone = {name: Voiceprint.build([take], background.design) for name, take in speech.items()}
-    for earlier, later in itertools.combinations(speech, 2):
-        if later not in problems and is_copy(speech[later], alone[earlier], background.design):
-            problems[later] = f"is a copy of {earlier}"
+    problems |= find_copies(speech, background.design)
 
     names = [name for name in speech if name not in problems]
     groups = [{name} for name in names]
@@ -70,11 +76,35 @@ def sort_takes(
             groups = [set().union(*joined), *(group for group in groups if group not in joined)]
     # Without a majority there is no telling which phrase was meant.
     majority = next((group for group in groups if 2 * len(group) > len(names)), set())
+    kept = {name: speech[name] for name in names if name in majority}
+    if len(kept) >= 3:
+        # Single takes judge each other poorly, so the rest together judge each one again.
+        scores = {
+            name: background.raw_score(
+                Voiceprint.build([kept[k] for k in kept if k != name], background.design), take
+            )
+            for name, take in kept.items()
+        }
+        if scores[worst := min(scores, key=scores.__getitem__)] < OUTSIDER:
+            del kept[worst]
     for name in names:
-        if name not in majority:
+        if name not in kept:
             problems[name] = "is a different phrase or voice from the other takes"
-    usable = [speech[name] for name in names if name in majority]
-    return usable, {name: problems[name] for name in takes if name in problems}
+    return list(kept.values()), {name: problems[name] for name in takes if name in problems}
+
+
+def find_copies(takes: Mapping[str, Speech], design: Design) -> dict[str, str]:
+    """The problem of each take of one phrase that repeats an earlier recording."""
+    originals: dict[str, Voiceprint] = {}
+    problems = {}
+    for name, take in takes.items():
+        if twin := next(
+            (n for n, other in originals.items() if is_copy(take, other, design)), None
+        ):
+            problems[name] = f"is a copy of {twin}"
+        else:
+            originals[name] = Voiceprint.build([take], design)
+    return problems
 
 
 def _agree(first: Floats, second: Floats) -> bool:
@@ -94,3 +124,20 @@ def is_copy(speech: Speech, voiceprint: Voiceprint, design: Design) -> bool:
             if distance < (NEAR_COPY if found.rhythm < SAME_RHYTHM else EXACT_COPY):
                 return True
     return False
+
+
+def screen(
+    takes: Mapping[str, Speech | str], labels: Mapping[str, Label], design: Design
+) -> dict[str, Speech]:
+    """The takes that are fit to train or calibrate on. Copies would make true trials too easy."""
+    groups: dict[Label, dict[str, Speech]] = {}
+    problems = {name: take for name, take in takes.items() if isinstance(take, str)}
+    for name, take in takes.items():
+        if isinstance(take, Speech):
+            groups.setdefault(labels[name], {})[name] = take
+    for group in groups.values():
+        problems |= find_copies(group, design)
+    if lines := [f"{name} {problem}" for name, problem in problems.items()]:
+        log.debug("all that are left out: %s", ", ".join(lines))
+        log.warning("left out %d takes: %s", len(lines), listing(lines))
+    return {n: take for n, take in takes.items() if n not in problems and isinstance(take, Speech)}

@@ -1,21 +1,20 @@
 """Calibrating a background model anew, on a folder of the user's own recordings."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pyspk.errors import InputError, concerning, listing
+from pyspk.errors import InputError, concerning
 from pyspk.parallel import progress
 from pyspk.verification.background import Background
 from pyspk.verification.calibration import Calibration
-from pyspk.verification.enrolment import analyse_take
+from pyspk.verification.design import Design
+from pyspk.verification.enrolment import analyse_take, screen
 from pyspk.verification.recordings import load
+from pyspk.verification.speech import Speech
 from pyspk.verification.trial_plan import IMPOSTOR, TARGET, WRONG_PHRASE, Label, plan_trials
 from pyspk.verification.voiceprint import Voiceprint
-
-log = logging.getLogger(__name__)
 
 LAYOUT = "<speaker>/<phrase>/<take>"
 LEAST_SPEAKERS, LEAST_TRUE_TRIALS, LEAST_IMPOSTOR_TRIALS = 3, 20, 100
@@ -37,29 +36,7 @@ class CalibrationReport:
 def calibrate_on_folder(
     background: Background, folder: Path, false_accept_rate: float
 ) -> tuple[Calibration, CalibrationReport]:
-    labels, takes, left_out = [], [], []
-    visible = [
-        p
-        for p in sorted(folder.rglob("*"))
-        if not any(n[0] == "." for n in p.relative_to(folder).parts)
-    ]
-    for path in filter(Path.is_file, progress(visible, "reading", len(visible))):
-        parts = path.relative_to(folder).parts
-        try:
-            take = (
-                analyse_take(load(path), background.design)
-                if len(parts) == 3
-                else f"is not at {LAYOUT}"
-            )
-        except InputError as error:
-            take = f"is unreadable ({error})"
-        if isinstance(take, str):
-            left_out.append(f"{path} {take}")
-        else:
-            labels.append(Label(*parts[:2]))
-            takes.append(take)
-    if left_out:
-        log.warning("left out: %s", listing(left_out))
+    labels, takes = _read_folder(folder, background.design)
     if len({label.speaker for label in labels}) < LEAST_SPEAKERS:
         raise InputError(
             f"{folder} needs recordings of {LEAST_SPEAKERS} speakers or more, as {LAYOUT}"
@@ -87,3 +64,21 @@ def calibrate_on_folder(
         len(targets), len(impostors), len(wrong_phrases), threshold, rejected
     )
     return calibration, report
+
+
+def _read_folder(folder: Path, design: Design) -> tuple[list[Label], list[Speech]]:
+    patterns = ("/".join(["[!.]*"] * depth) for depth in range(1, 5))  # rglob skips linked folders
+    paths = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    labels, takes = {}, dict[str, Speech | str]()
+    for path in progress(paths, "reading", len(paths)):
+        name, parts = str(path), path.relative_to(folder).parts
+        if len(parts) != 3:
+            takes[name] = f"is not at {LAYOUT}"
+            continue
+        labels[name] = Label(*parts[:2])
+        try:
+            takes[name] = analyse_take(load(path), design)
+        except InputError as error:
+            takes[name] = f"is unreadable ({error})"
+    usable = screen(takes, labels, design)
+    return [labels[name] for name in usable], list(usable.values())

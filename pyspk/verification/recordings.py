@@ -26,6 +26,8 @@ def load(recording: Recording) -> Audio:
         isinstance(recording, tuple) and len(recording) == 2 and isinstance(recording[1], Real)
     ):
         raise InputError("a recording is a path, the bytes of a file, or a pair (samples, rate)")
+    if isinstance(recording[0], bytes | str):
+        raise InputError("samples must be an array of numbers; np.frombuffer makes one of raw PCM")
     samples, rate = np.asarray(recording[0], np.float32), recording[1]
     if not (rate > 0 and float(rate).is_integer()):
         raise InputError(f"the sample rate is {rate}, not a whole number of Hz")

@@ -75,6 +75,8 @@ class Store:
 
     def create(self, background: Background) -> None:
         """Does nothing if the store is there already."""
+        if self.path.parent.is_file():
+            raise InputError(f"{self.path.parent} is a file; a store is a directory")
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
         if not self.path.exists():
             self.path.touch(0o600)  # SQLite gives its journal the same permissions

@@ -1,9 +1,11 @@
 """Enrolment, verification and identification over a voiceprint store."""
 
 import dataclasses
+import importlib
+import logging
 import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,9 @@ from pyspk.verification.speech import Speech, UnusableAudio, analyse
 from pyspk.verification.store import MAX_ID_LENGTH, Store, is_valid_id
 from pyspk.verification.voiceprint import Voiceprint
 
+log = logging.getLogger(__name__)
+
+NEAR_RATE = 0.2  # of impostors with the right phrase come this near
 IDS_PER_READ = 64  # so that a long identification does not lock writers out
 
 
@@ -67,7 +72,7 @@ class Verifier:
         self._store = Store(Path(store))
         self._chosen = Background.read(Path(background)) if background else None
 
-    def enroll(self, id: str, takes: Sequence[Recording], replace: bool = False) -> None:
+    def enroll(self, id: str, takes: Iterable[Recording], replace: bool = False) -> None:
         """Makes a voiceprint, best from three takes. Raises `BadTakes` if any is unfit."""
         id = _canonical(id)
         if not is_valid_id(id):
@@ -87,7 +92,7 @@ class Verifier:
                 raise InputError(f"{id} is already enrolled; ask to replace it, or add takes to it")
             store.put(id, voiceprint)
 
-    def add_takes(self, id: str, takes: Sequence[Recording]) -> None:
+    def add_takes(self, id: str, takes: Iterable[Recording]) -> None:
         """Strengthens a voiceprint. Raises `BadTakes` unless it would accept each new take."""
         id = _canonical(id)
         analysed = _analysed(takes, self._background())
@@ -95,7 +100,7 @@ class Verifier:
             background, original = store.background, store.get(id)
             if original is None:
                 raise InputError(f"{id} is not enrolled")
-            if original.num_takes + len(takes) > MAX_TAKES:
+            if original.num_takes + len(analysed) > MAX_TAKES:
                 raise InputError(f"{id} has {original.num_takes} takes, and may have {MAX_TAKES}")
             voiceprint, problems = original, {}
             for name, take in analysed.items():
@@ -128,23 +133,25 @@ class Verifier:
     def identify(self, recording: Recording) -> Result:
         """The enrolled id that `recording` matches best, or none of them.
 
-        Every id is another chance of a false accept, so the rate is shared out among them.
+        Every id is another chance of a false accept, so the rate is shared out. Ids with quite
+        another phrase are no real chance: their number is judged by how many come near.
         """
         with self._store.transaction() as store:
             background, ids = store.background, list(store.takes_by_id())
-        threshold = self._threshold(background, max(len(ids), 1))
         try:
             speech = analyse(load(recording), background.design)
         except UnusableAudio as error:
-            return Result(False, None, None, threshold, error.reason)
-        best_score, best_id = REJECTED, ""
-        for first in range(0, len(ids), IDS_PER_READ):
-            with self._store.transaction() as store:
-                voiceprints = {id: store.get(id) for id in ids[first : first + IDS_PER_READ]}
-            for id, voiceprint in voiceprints.items():
-                if voiceprint and (score := background.score(voiceprint, speech)) > best_score:
-                    best_score, best_id = score, id
-        return _decide(best_id if best_score > threshold else None, best_score, threshold)
+            return Result(False, None, None, self._threshold(background), error.reason)
+        scores = {id: background.score(voiceprint, speech) for id, voiceprint in self._read(ids)}
+        near = background.calibration.threshold(NEAR_RATE)
+        chances = min(sum(score > near for score in scores.values()) / NEAR_RATE, len(ids))
+        threshold, best = (
+            self._threshold(background, max(chances, 1)),
+            max(scores.values(), default=REJECTED),
+        )
+        return _decide(
+            max(scores, key=scores.__getitem__) if best > threshold else None, best, threshold
+        )
 
     def ids(self) -> dict[str, int]:
         """Each enrolled id, with its number of takes."""
@@ -167,11 +174,23 @@ class Verifier:
         return report
 
     def warm_up(self) -> None:
-        """Loads the kernels and the background, so that the first real call is as fast as any."""
+        """Loads the kernels and the decoders, so that the first real call is as fast as any."""
+        importlib.import_module("av")
         background, time = self._background(), np.arange(16000) / 16000
         chirp = np.sin(4000 * time**2) ** 9 * np.sin(np.pi * time) ** 8
         speech = analyse(Audio(chirp.astype(np.float32), 16000), background.design)
         background.score(Voiceprint.build([speech], background.design), speech)
+
+    def _read(self, ids: Sequence[str]) -> Iterator[tuple[str, Voiceprint]]:
+        for first in range(0, len(ids), IDS_PER_READ):
+            batch = []
+            with self._store.transaction() as store:
+                for id in ids[first : first + IDS_PER_READ]:
+                    try:
+                        batch.append((id, store.get(id)))
+                    except InputError as error:  # one damaged voiceprint must not stop everyone
+                        log.warning("skipping %s", error)
+            yield from ((id, voiceprint) for id, voiceprint in batch if voiceprint)
 
     def _background(self) -> Background:
         if not self._store.exists():
@@ -187,17 +206,20 @@ class Verifier:
                 "a new background needs a new store"
             )
 
-    def _threshold(self, background: Background, chances: int = 1) -> float:
+    def _threshold(self, background: Background, chances: float = 1) -> float:
         return background.calibration.threshold(self.false_accept_rate / chances)
 
 
 def _canonical(id: str) -> str:
     """The same name can be typed as different code points, as accents are on macOS."""
+    if not isinstance(id, str):
+        raise InputError(f"an id is a string, not {type(id).__name__}")
     return unicodedata.normalize("NFC", id)
 
 
-def _analysed(takes: Sequence[Recording], background: Background) -> dict[str, Speech | str]:
-    if isinstance(takes, str | bytes | os.PathLike) or not 0 < len(takes) <= MAX_TAKES:
+def _analysed(takes: Iterable[Recording], background: Background) -> dict[str, Speech | str]:
+    takes = [] if isinstance(takes, str | bytes | os.PathLike) else list(takes)
+    if not 0 < len(takes) <= MAX_TAKES:
         raise InputError(f"takes must be a list of 1 to {MAX_TAKES} recordings")
     analysed = {}
     for position, take in enumerate(takes, start=1):
