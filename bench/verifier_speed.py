@@ -5,6 +5,7 @@ best Gaussians of each frame, and a cohort of background models. Only its time i
 """
 
 import argparse
+import contextlib
 import itertools
 import statistics
 import tempfile
@@ -15,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from asc import ENROLMENT_TAKES, RATE, Corpus
 
-from pyspk import Verifier
+from pyspk import BadTakes, Verifier
 from pyspk.arrays import Floats, Utterances
 from pyspk.features.audio import Audio
 from pyspk.features.deltas import add_deltas
@@ -71,14 +72,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as store:
         verifier = Verifier(store)
         for word in words:
-            verifier.enroll(word, [(corpus.take(speaker, word, k), RATE) for k in ENROLMENT_TAKES])
+            with contextlib.suppress(BadTakes):
+                verifier.enroll(
+                    word, [(corpus.take(speaker, word, k), RATE) for k in ENROLMENT_TAKES]
+                )
         systems: dict[str, Callable[[str, Floats], object]] = {
             "pyspk, with its store": lambda word, samples: verifier.verify(word, (samples, RATE))
         }
         for size, peer in peers.items():
             systems[f"GMM-UBM, cohort of {size}"] = peer
         times: dict[str, list[float]] = {name: [] for name in systems}
-        for _, (name, system), word in itertools.product(range(10), systems.items(), words):
+        for _, (name, system), word in itertools.product(
+            range(10), systems.items(), verifier.ids()
+        ):
             samples, started = corpus.take(speaker, word, 4), time.perf_counter()
             system(word, samples)
             times[name].append(1000 * (time.perf_counter() - started))

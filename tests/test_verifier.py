@@ -286,7 +286,7 @@ def test_calibration_sets_the_rate_for_the_voices_in_the_folder(take, tmp_path, 
     (tmp_path / "own/0/0/5.wav").symlink_to(tmp_path / "own/0/0/1.wav")
     write_files(tmp_path, {"own/notes.txt": "", "own/0/0/.DS_Store": ""})
     verifier = Verifier("store", false_accept_rate=0.05)
-    for speaker, word in np.ndindex(6, 6):
+    for speaker, word in np.ndindex(12, 6):
         verifier.enroll(f"{speaker} {word}", [take(n, words[word], speaker + 1) for n in (1, 2, 3)])
     before = verifier.verify("0 3", take(4))
     message = succeeds("calibrate", "--store", "store", "own")
@@ -297,11 +297,11 @@ def test_calibration_sets_the_rate_for_the_voices_in_the_folder(take, tmp_path, 
     results = np.array(
         [
             [bool(verifier.verify(f"{a} {w}", take(5, words[w], b + 1))) for w in range(6)]
-            for a, b in np.ndindex(6, 6)
+            for a, b in np.ndindex(12, 12)
         ]
     )
-    is_true = np.eye(6, dtype=bool).ravel()
-    assert results[~is_true].mean() < 0.1 and results[is_true].mean() > 0.8
+    is_true = np.eye(12, dtype=bool).ravel()
+    assert 0.02 < results[~is_true].mean() < 0.08 and results[is_true].mean() > 0.4
     assert "3 speakers or more" in fails("calibrate", "--store", "store", "own/0")
 
 

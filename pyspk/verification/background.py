@@ -28,9 +28,9 @@ FILE_NAME = "background.npz"
 SHIPPED = Path(__file__).parent / "shipped"
 RIVALS = ("impostor", "wrong_phrase", "partial")  # what a true trial is told apart from
 VOICE, PHRASE, PART = range(len(RIVALS))
-# Speech under 70% of the usual length may be hurried or may be half of the phrase. Its ratio is
+# Speech under 60% of the usual length may be hurried or may be half of the phrase. Its ratio is
 # held below the default threshold, and above what plain mismatches get.
-DOUBTFUL_SHORTFALL, INCONCLUSIVE = -math.log(0.7), 1.0
+DOUBTFUL_SHORTFALL, INCONCLUSIVE = -math.log(0.6), 1.0
 # One take cannot show how alike a speaker's takes are. Without this, strangers on the same close
 # microphone pass several times too often.
 ONE_TAKE_CAUTION = 2.0

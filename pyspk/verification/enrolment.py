@@ -26,7 +26,7 @@ MAX_CLIPPED_SHARE = 0.15  # of the samples of the speech
 # A typical frame's error in log energy. A steady voice can come near, but not in the same rhythm.
 EXACT_COPY, NEAR_COPY, SAME_RHYTHM = 0.15, 0.55, 0.06
 OTHER_PHRASE, OTHER_VOICE = -0.5, -8.0  # log-likelihood ratios between two takes
-OUTSIDER = -1.5  # the raw score of a take against all the others
+OUTSIDER = -3.0  # a take's raw score against the others; about 1% of sound enrolments go lower
 
 
 class BadTakes(InputError):
