@@ -5,10 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pyspk.errors import InputError
+from pyspk.errors import InputError, concerning
 from pyspk.output import is_present, read_bytes
 
 FORMAT_VERSION = 1
+
+
+def require_version(found: object, expected: int) -> None:
+    if found != expected:
+        raise InputError(f"format version {found}; this pyspk reads {expected}")
 
 
 def format_record(fields: Mapping[str, object]) -> str:
@@ -23,9 +28,8 @@ def read_record(path: Path, made_by: str, *required: str) -> dict[str, Any]:
         fields = dict(json.loads(read_bytes(path)))
     except (TypeError, ValueError) as error:
         raise InputError(f"{path}: not a JSON object: {error}") from None
-    version = fields.pop("version", None)
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path}: format version {version}; this pyspk reads {FORMAT_VERSION}")
+    with concerning(path):
+        require_version(fields.pop("version", None), FORMAT_VERSION)
     for name in required:
         if name not in fields:
             raise InputError(f"{path}: the field {name} is missing")

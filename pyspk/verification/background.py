@@ -16,6 +16,7 @@ from pyspk import kernels
 from pyspk.arrays import Floats
 from pyspk.errors import InputError, concerning
 from pyspk.output import is_present, read_bytes
+from pyspk.records import require_version
 from pyspk.verification.calibration import Calibration
 from pyspk.verification.comparison import Comparison, compare, lacks_low_bands
 from pyspk.verification.design import Design
@@ -123,10 +124,7 @@ class Background:
         try:
             arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
             header = json.loads(str(arrays["header"]))
-            if header["version"] != FORMAT_VERSION:
-                raise InputError(
-                    f"format version {header['version']}; this pyspk reads {FORMAT_VERSION}"
-                )
+            require_version(header["version"], FORMAT_VERSION)
             spaces, fusions = _unstack(Space, arrays), _unstack(Fusion, arrays)
             calibration = Calibration(**header["calibration"])
             return cls(Design(**header["design"]), spaces, fusions, calibration)

@@ -7,7 +7,6 @@ the trial's speakers, because new users will be strangers too.
 
 import functools
 import itertools
-import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,8 +26,6 @@ from pyspk.verification.design import Channel, Design
 from pyspk.verification.speech import Speech, UnusableAudio, analyse
 from pyspk.verification.trial_plan import IMPOSTOR, PARTIAL, TARGET, Enrolment, Label, plan_trials
 from pyspk.verification.voiceprint import Voiceprint
-
-log = logging.getLogger(__name__)
 
 LEAST_SPEAKERS = 4
 LEAST_TRIALS = 10  # of each kind, in each band
@@ -91,14 +88,12 @@ class _Corpus:
     def trials(self, enrolment: Enrolment, only_targets: bool = False) -> Iterator[_Trial]:
         takes = [take for index in enrolment.takes if (take := self._whole[index][0])]
         voiceprint = Voiceprint.build(takes, self.design)
-        first_target = enrolment.tests[0][1]
-        for kind, index in (
-            enrolment.tests[:1] if only_targets else [*enrolment.tests, (PARTIAL, first_target)]
-        ):
+        true_test = enrolment.tests[0]
+        tests = [true_test] if only_targets else [*enrolment.tests, (PARTIAL, true_test[1])]
+        for kind, index in tests:
             speakers = enrolment.speaker, self.labels[index].speaker
-            for number, speech in enumerate(
-                (self._halves if kind == PARTIAL else self._whole)[index]
-            ):
+            copies = self._halves[index] if kind == PARTIAL else self._whole[index]
+            for number, speech in enumerate(copies):
                 is_narrow = DEGRADATIONS[number].is_narrow
                 if speech and (comparison := compare(voiceprint, speech, is_narrow, self.design)):
                     yield _Trial(kind, number, speakers, comparison)
@@ -146,7 +141,7 @@ def measure_trials(
             if t.is_narrow == is_narrow and fold_of[t.speaker] not in unseen_folds
         ]
         _require_trials(len(chosen), "true")
-        return _fit_space(chosen, design.narrow if is_narrow else design.wide, design)
+        return _fit_space(chosen, design.channel(is_narrow), design)
 
     cues, rows = [], []
     for trial in itertools.chain.from_iterable(
@@ -190,7 +185,7 @@ def _require_trials(count: int, kind: str) -> None:
 
 def _summarise(trial: _Trial, design: Design) -> _TrueTrial:
     comparison = trial.comparison
-    cepstra = (design.narrow if comparison.is_narrow else design.wide).for_scoring
+    cepstra = design.channel(comparison.is_narrow).for_scoring
     errors, weights = (
         (comparison.frames - comparison.states[comparison.path]) @ cepstra,
         comparison.weights,

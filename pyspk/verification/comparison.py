@@ -75,7 +75,7 @@ def compare(
     voiceprint: Voiceprint, speech: Speech, is_narrow: bool, design: Design
 ) -> Comparison | None:
     """None if the recording holds far less speech than the phrase, or far more."""
-    channel = design.narrow if is_narrow else design.wide
+    channel = design.channel(is_narrow)
     floor = np.maximum(voiceprint.floor, speech.floor)
     floors = (floor, floor) if design.matches_floors else (speech.floor, voiceprint.floor)
     frames = kernels.floored_frames(speech.spectra, floors[0])

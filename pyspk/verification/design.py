@@ -44,14 +44,17 @@ class Design:
 
     @functools.cached_property
     def wide(self) -> "Channel":
-        return self._channel(np.ones(self.bands, bool))
+        return self._channel_of(np.ones(self.bands, bool))
 
     @functools.cached_property
     def narrow(self) -> "Channel":
         centres = band_centres(self.front_end)
-        return self._channel((TELEPHONE_BAND[0] < centres) & (centres < TELEPHONE_BAND[1]))
+        return self._channel_of((TELEPHONE_BAND[0] < centres) & (centres < TELEPHONE_BAND[1]))
 
-    def _channel(self, used: Bools) -> "Channel":
+    def channel(self, is_narrow: bool) -> "Channel":
+        return self.narrow if is_narrow else self.wide
+
+    def _channel_of(self, used: Bools) -> "Channel":
         count = int(used.sum())
         orders = np.arange(self.bands)
         cosines = np.zeros((self.bands, self.bands))

@@ -10,6 +10,7 @@ from pyspk.errors import InputError, concerning
 from pyspk.kaldi.stream import Reader
 from pyspk.kaldi.table import encode_matrix
 from pyspk.output import digest
+from pyspk.records import require_version
 from pyspk.verification.background import Background
 from pyspk.verification.voiceprint import Voiceprint
 
@@ -92,10 +93,8 @@ class Store:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 raise InputError(f"{self.path.parent} is not a voiceprint store")
-            if version != FORMAT_VERSION:
-                raise InputError(
-                    f"{self.path}: format version {version}; this pyspk reads {FORMAT_VERSION}"
-                )
+            with concerning(self.path):
+                require_version(version, FORMAT_VERSION)
             (current,) = connection.execute("SELECT digest FROM background").fetchone()
             decoded = self._decoded
             if decoded is None or decoded[0] != current:
