@@ -14,8 +14,8 @@ test_takes=
 
 usage="usage: ./run.sh [options]
 
-  --corpus NAME      demo (synthetic, the default), asc (Arabic Speech Commands), or
-                     fsdd (Free Spoken Digit Dataset; verification only)
+  --corpus NAME      demo (synthetic, the default), asc (Arabic Speech Commands),
+                     an4 (spelt-out sentences), or fsdd (Free Spoken Digit Dataset)
   --corpus-dir DIR   a copy of the corpus; without it, stage 0 downloads or generates one
   --work DIR         where data/ and exp/ go (default: the current directory)
   --config FILE      YAML that overrides conf/recipe.yaml and conf/<corpus>.yaml
@@ -65,8 +65,9 @@ lists=$data/local
 python=("${PYSPK:-pyspk}" run --log-dir "$exp/log")
 
 # The YAML settings that this script uses, as local/stages.py assigns them.
-declare sample_rate mfcc_config lpcc_config leaves gaussians credit background
-declare recognises has_hypotheses has_scores
+declare layout lexicon word_states sample_rate default_mfcc_config mfcc_config lpcc_config
+declare default_leaves default_gaussians leaves gaussians credit background
+declare recognises runs_paper runs_default verifies has_hypotheses has_scores
 declare -a conditions all_conditions snrs folds adaptation_words verification_methods
 assignments=$("${PYSPK:-pyspk}" run local/stages.py --config "$config" --corpus-dir "$corpus_dir" \
   --test-takes "$test_takes" "$corpus" "$stage" "$stop_stage" "$exp")
@@ -99,84 +100,130 @@ if begins 0 "get the corpus"; then
 fi
 
 if begins 1 "prepare data"; then
-  "${python[@]}" local/prepare_data.py "$settings" "$source_dir" "$data"
+  [ "$layout" = an4 ] && prepare=local/prepare_an4.py || prepare=local/prepare_data.py
+  "${python[@]}" "$prepare" "$settings" "$source_dir" "$data"
   utils/validate_data_dir.sh --no-feats "$data/clean"
   if $recognises; then
-    utils/prepare_lang.sh "$lists/dict" "" "$lists/lang" "$data/lang"
-    utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
+    if [ "$layout" = an4 ]; then
+      # Words are spelt out slowly, and many are a single phone.
+      utils/prepare_lang.sh --num-nonsil-states 4 --position-dependent-phones true \
+        "$lists/dict" "" "$lists/lang" "$data/lang"
+      utils/format_lm.sh "$data/lang" "$lists/lm.arpa" "$lists/dict/lexicon.txt" "$data/lang_test"
+    elif [ -n "$lexicon" ]; then
+      utils/prepare_lang.sh "$lists/dict" "" "$lists/lang" "$data/lang"
+      utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
+    else
+      utils/make_whole_word_dict.sh "$data/clean" "$lists/whole_words"
+      utils/prepare_lang.sh --num-nonsil-states "$word_states" \
+        "$lists/whole_words" "" "$lists/lang" "$data/lang"
+      utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
+    fi
     subset recognition "$data/clean" "$data/audio/recognition_clean"
   fi
-  subset enroll "$data/clean" "$data/audio/enroll"
-  subset verify "$data/clean" "$data/audio/verify_clean"
-  if [ "$background" = held_out ]; then subset background "$data/clean" "$data/audio/background"; fi
+  if [ "$layout" != an4 ]; then
+    subset enroll "$data/clean" "$data/audio/enroll"
+    subset verify "$data/clean" "$data/audio/verify_clean"
+    if [ "$background" = held_out ]; then subset background "$data/clean" "$data/audio/background"; fi
+  fi
   for i in "${!all_conditions[@]}"; do
     condition=${all_conditions[i]}
     [ "$condition" != clean ] || continue
     mix=(utils/add_noise.sh "${jobs[@]}" --snr="${snrs[i]}" --sample-frequency "$sample_rate")
     if [ -f "$lists/noise_$condition" ]; then mix+=(--noise "$(cat "$lists/noise_$condition")"); fi
-    "${mix[@]}" "$data/audio/verify_clean" "$data/audio/verify_$condition"
-    if $recognises && [[ " ${conditions[*]} " == *" $condition "* ]]; then
-      "${mix[@]}" "$data/audio/recognition_clean" "$data/audio/recognition_$condition"
-    fi
+    if [ "$layout" != an4 ]; then "${mix[@]}" "$data/audio/verify_clean" "$data/audio/verify_$condition"; fi
+    if $recognises; then "${mix[@]}" "$data/audio/recognition_clean" "$data/audio/recognition_$condition"; fi
   done
 fi
 
 if begins 2 "compute features"; then
-  subset enroll "$data/audio/enroll" "$data/lpcc/enroll"
-  steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/enroll"
-  for condition in "${conditions[@]}"; do
-    subset verify "$data/audio/verify_$condition" "$data/lpcc/verify_$condition"
-    steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/verify_$condition"
-    $recognises || continue
-    subset recognition "$data/audio/recognition_$condition" "$data/mfcc/$condition"
-    steps/make_mfcc.sh "${jobs[@]}" --mfcc-config "$mfcc_config" "$data/mfcc/$condition"
-    steps/trim_to_endpoints.sh "$data/mfcc/$condition" "$data/trimmed/$condition"
-    for fold in "${folds[@]}"; do
-      if [ "$condition" = clean ]; then subset "$fold/train" "$data/trimmed/clean" "$data/$fold/train"; fi
-      subset "$fold/test" "$data/trimmed/$condition" "$data/$fold/test_$condition"
-      for words in "${adaptation_words[@]}"; do
-        [ "$words" -gt 0 ] || continue
-        subset "$fold/adapt$words" "$data/trimmed/$condition" "$data/$fold/adapt${words}_$condition"
+  if $runs_default; then
+    for condition in "${all_conditions[@]}"; do
+      subset recognition "$data/audio/recognition_$condition" "$data/cepstra/$condition"
+      steps/make_mfcc.sh "${jobs[@]}" --mfcc-config "$default_mfcc_config" "$data/cepstra/$condition"
+    done
+    "${python[@]}" local/compensate.py --nj "$nj" "$settings" "$data" "$exp"
+  fi
+  if $runs_paper; then
+    for condition in "${conditions[@]}"; do
+      subset recognition "$data/audio/recognition_$condition" "$data/mfcc/$condition"
+      steps/make_mfcc.sh "${jobs[@]}" --mfcc-config "$mfcc_config" "$data/mfcc/$condition"
+      steps/trim_to_endpoints.sh "$data/mfcc/$condition" "$data/trimmed/$condition"
+      for fold in "${folds[@]}"; do
+        if [ "$condition" = clean ]; then subset "$fold/train" "$data/trimmed/clean" "$data/$fold/train"; fi
+        subset "$fold/test" "$data/trimmed/$condition" "$data/$fold/test_$condition"
+        for words in "${adaptation_words[@]}"; do
+          [ "$words" -gt 0 ] || continue
+          subset "$fold/adapt$words" "$data/trimmed/$condition" "$data/$fold/adapt${words}_$condition"
+        done
       done
     done
+  fi
+  if [ "$layout" != an4 ]; then
+    subset enroll "$data/audio/enroll" "$data/lpcc/enroll"
+    steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/enroll"
+    for condition in "${conditions[@]}"; do
+      subset verify "$data/audio/verify_$condition" "$data/lpcc/verify_$condition"
+      steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/verify_$condition"
+    done
+  fi
+fi
+
+# No statistics are pooled over test words. The paper's log energy stays relative to its peak.
+paper_cmvn=(--cmvn-scope utterance --cmvn-opts "--skip-dims=0")
+
+if $runs_paper && begins 3 "learn the speaker-independent ICA transform"; then
+  for fold in "${folds[@]}"; do
+    steps/train_ica.sh "${paper_cmvn[@]}" "$data/$fold/train" "$exp/$fold/ica"
   done
 fi
 
-# No statistics are pooled over test utterances, and log energy stays relative to its peak.
-cmvn=(--cmvn-scope utterance --cmvn-opts "--skip-dims=0")
+train_default() {
+  local dir=$exp/$1 train=("$data/$1/vts/train" "$data/lang")
+  local sized=("${jobs[@]}" "$default_leaves" "$default_gaussians" "${train[@]}")
+  # Each training step leaves its last alignment, so the next one can start from its directory.
+  steps/train_mono.sh "${jobs[@]}" --cmvn-scope "$default_cmvn_scope" --totgauss 600 "${train[@]}" "$dir/mono_vts"
+  steps/train_deltas.sh "${jobs[@]}" --num-iters 4 "$default_leaves" 0 "${train[@]}" "$dir/mono_vts" "$dir/deltas"
+  steps/train_lda_mllt.sh "${sized[@]}" "$dir/deltas" "$dir/lda_mllt"
+  steps/train_sat.sh "${sized[@]}" "$dir/lda_mllt" "$dir/sat"
+  utils/mkgraph.sh "$data/lang_test" "$dir/sat" "$dir/sat/graph"
+}
 
-if $recognises && begins 3 "learn the speaker-independent ICA transform"; then
-  for fold in "${folds[@]}"; do
-    steps/train_ica.sh "${cmvn[@]}" "$data/$fold/train" "$exp/$fold/ica"
+train_paper() {
+  local dir=$exp/$1 train=("$data/$1/train" "$data/lang")
+  steps/train_mono.sh "${jobs[@]}" "${paper_cmvn[@]}" --totgauss 0 "${train[@]}" "$dir/mono"
+  steps/align_si.sh "${jobs[@]}" "${train[@]}" "$dir/mono" "$dir/mono_ali"
+  local triphones=("${jobs[@]}" "$leaves" "$gaussians" "${train[@]}" "$dir/mono_ali")
+  steps/train_deltas.sh "${triphones[@]}" "$dir/tri_mfcc"
+  steps/train_deltas.sh --ica-dir "$dir/ica" "${triphones[@]}" "$dir/tri_ica"
+  # The paper's other reading: each training speaker through their own W_SD.
+  steps/train_deltas.sh --ica-dir "$dir/ica" --ica-alpha 1 "${triphones[@]}" "$dir/tri_ica_sat"
+  for model in tri_mfcc tri_ica tri_ica_sat; do
+    utils/mkgraph.sh "$data/lang_test" "$dir/$model" "$dir/$model/graph"
   done
+}
+
+if [ "$layout" = an4 ]; then
+  experiment=local/unsupervised.py default_cmvn_scope=speaker
+else
+  experiment=local/recognition.py default_cmvn_scope=utterance
 fi
 
 if $recognises && begins 4 "train acoustic models"; then
   for fold in "${folds[@]}"; do
-    dir=$exp/$fold
-    train=("$data/$fold/train" "$data/lang")
-    steps/train_mono.sh "${jobs[@]}" "${cmvn[@]}" --totgauss 0 "${train[@]}" "$dir/mono"
-    steps/align_si.sh "${jobs[@]}" "${train[@]}" "$dir/mono" "$dir/mono_ali"
-    triphones=("${jobs[@]}" "$leaves" "$gaussians" "${train[@]}" "$dir/mono_ali")
-    steps/train_deltas.sh "${triphones[@]}" "$dir/tri_mfcc"
-    steps/train_deltas.sh --ica-dir "$dir/ica" "${triphones[@]}" "$dir/tri_ica"
-    # The paper's other reading: each training speaker through their own W_SD.
-    steps/train_deltas.sh --ica-dir "$dir/ica" --ica-alpha 1 "${triphones[@]}" "$dir/tri_ica_sat"
-    for model in tri_mfcc tri_ica tri_ica_sat; do
-      utils/mkgraph.sh "$data/lang_test" "$dir/$model" "$dir/$model/graph"
-    done
+    if $runs_default; then train_default "$fold"; fi
+    if $runs_paper; then train_paper "$fold"; fi
   done
 fi
 
 if $recognises && begins 5 "adapt to the test speakers"; then
-  "${python[@]}" local/recognition.py --nj "$nj" adapt "$settings" "$data" "$exp"
+  "${python[@]}" "$experiment" --nj "$nj" adapt "$settings" "$data" "$exp"
 fi
 
 if $recognises && begins 6 "decode"; then
-  "${python[@]}" local/recognition.py --nj "$nj" decode "$settings" "$data" "$exp"
+  "${python[@]}" "$experiment" --nj "$nj" decode "$settings" "$data" "$exp"
 fi
 
-if begins 7 "enrol passphrases"; then
+if $verifies && begins 7 "enrol passphrases"; then
   for method in "${verification_methods[@]}"; do
     enroll=(steps/enroll.sh "${jobs[@]}" --method "$method")
     if [ "$method" != default ]; then
@@ -191,7 +238,7 @@ if begins 7 "enrol passphrases"; then
   done
 fi
 
-if begins 8 "verify"; then
+if $verifies && begins 8 "verify"; then
   for method in "${verification_methods[@]}"; do
     input=lpcc tested=("${conditions[@]}")
     if [ "$method" = default ]; then input=audio tested=("${all_conditions[@]}"); fi

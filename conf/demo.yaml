@@ -6,3 +6,6 @@ credit: >-
 folds: [0]
 adaptation_words: [0, 4, 8]
 leaves: 80
+further_adaptation_words: [1]
+default_leaves: 80
+default_gaussians: 200

@@ -6,34 +6,41 @@ download_url: ""  # of a zip archive; {commit} is filled in
 commit: ""
 
 # Stage 1: the protocol.
-layout: asc  # or fsdd
-lexicon: ""
+layout: asc  # or fsdd, or an4
+lexicon: ""  # without one, each word gets a whole-word model
+word_states: 10  # of such a model
 credit: ""  # opens the report
 sample_rate: 8000  # noise is added at this rate; keep it equal to that of the front ends
 conditions:  # enrolment and training are always clean
   clean: {}
   noisy: {snr: 15}  # white noise; add `noise: FILE`, relative to the corpus, for a recording
-further_conditions: {}  # the same, for the default verifier alone
+further_conditions: {}  # the same, for the default recogniser and verifier alone
 background: held_out  # the speakers whose number divides by 3, who then do not enrol; or shipped
-folds: [0, 1, 2]  # fold k tests the speakers whose number is k modulo 3; [] skips recognition
+# Fold k tests the speakers whose number is k modulo 3, or in FSDD speaker k. [] skips recognition.
+folds: [0, 1, 2]
+recognition_systems: [default, paper]
 training_takes: 1-5  # of the recogniser, and of a held-out background
 adaptation_take: 1
 adaptation_words: [0, 5, 10, 40]  # the first so many, in alphabetical order
+further_adaptation_words: [1, 2]  # the same, for the default recogniser alone
 recognition_takes: 2-5
 enrolment_takes: 1-3
 verification_takes: 4-5
 
 # Stage 2
-mfcc_config: conf/mfcc.conf
+default_mfcc_config: conf/mfcc_c0.conf
+mfcc_config: conf/mfcc.conf  # of the paper's recogniser
 lpcc_config: conf/lpcc.conf
 
 # Stage 4
-leaves: 600
+default_leaves: 600
+default_gaussians: 2500
+leaves: 600  # of the paper's recogniser
 gaussians: 0  # one a state, as published
 
-# Stage 5
+# Stage 5, for the paper's recogniser
 mllr_forms: [full, diag]
 mllr_prior_frames: 500  # our addition; 0 is MLLR as published
 
-# Stage 7
+# Stage 7; [] skips verification
 verification_methods: [kmeans, level_building, level_building_dtw, energy_weighted, default]

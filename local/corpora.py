@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyspk.errors import InputError, listing
 
@@ -70,9 +70,15 @@ def find_recordings(corpus: Path, layout: Layout) -> dict[Recording, Path]:
     return found
 
 
-def find_noise(corpus: Path, name: str) -> Path:
+def find_audio(directory: Path, name: str) -> Path:
     """`name` may lack its extension, which differs between copies of a corpus."""
     for extension in ("", ".wav", ".flac"):
-        if (path := corpus.resolve() / f"{name}{extension}").is_file():
+        if (path := directory.resolve() / f"{name}{extension}").is_file():
             return path
-    raise InputError(f"the noise recording {corpus / name} does not exist")
+    raise InputError(f"the recording {directory / name} does not exist")
+
+
+def noise_files(corpus: Path, conditions: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """For each condition with a recorded noise, a file that tells run.sh where that is."""
+    recorded = {name: noise["noise"] for name, noise in conditions.items() if "noise" in noise}
+    return {f"noise_{name}": f"{find_audio(corpus, file)}\n" for name, file in recorded.items()}

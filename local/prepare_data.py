@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from corpora import LAYOUTS, Recording, find_noise, find_recordings
+from corpora import LAYOUTS, Recording, find_recordings, noise_files
 from settings import NUM_FOLDS, Settings
 
 from pyspk.errors import InputError, listing
@@ -45,23 +45,30 @@ def utterance_list(recordings: Iterable[Recording]) -> str:
 def recognition_files(
     settings: Settings, speakers: Sequence[str], words: Sequence[str]
 ) -> dict[str, str]:
-    if max(settings.adaptation_words) > len(words):
+    if max(settings.all_adaptation_words) > len(words):
         raise InputError(f"adaptation_words goes past the corpus's {len(words)} words")
     lists = {"recognition": grid(speakers, words, settings.recogniser_takes)}
     references: dict[str, str] = {}
     for fold in settings.folds:
-        tested = [speaker for speaker in speakers if fold_of(speaker) == fold]
+        in_turn = speakers[fold : fold + 1]
+        tested = (
+            [s for s in speakers if fold_of(s) == fold] if settings.layout == "asc" else in_turn
+        )
+        if not tested:
+            raise InputError(f"folds: no speaker belongs to fold {fold}")
         trained = [speaker for speaker in speakers if speaker not in tested]
         lists[f"fold{fold}/train"] = grid(trained, words, settings.training_takes)
         lists[f"fold{fold}/test"] = tests = grid(tested, words, settings.recognition_takes)
+        lists[f"fold{fold}/held_out"] = tests + grid(tested, words, [settings.adaptation_take])
         references |= {recording.id: recording.word for recording in tests}
-        for count in filter(None, settings.adaptation_words):
+        for count in filter(None, settings.all_adaptation_words):
             lists[f"fold{fold}/adapt{count}"] = grid(
                 tested, words[:count], [settings.adaptation_take]
             )
     files = {f"{name}.list": utterance_list(members) for name, members in lists.items()}
-    lexicon = read_text(Path(settings.lexicon))
-    return files | {"test_text": format_keyed(references), "dict/lexicon.txt": lexicon}
+    if settings.lexicon:
+        files["dict/lexicon.txt"] = read_text(Path(settings.lexicon))
+    return files | {"test_text": format_keyed(references)}
 
 
 def verification_files(
@@ -102,9 +109,7 @@ def main() -> None:
     files = verification_files(settings, speakers, words)
     if settings.folds:
         files |= recognition_files(settings, speakers, words)
-    for name, condition in settings.all_conditions.items():
-        if "noise" in condition:
-            files[f"noise_{name}"] = f"{find_noise(args.corpus, condition['noise'])}\n"
+    files |= noise_files(args.corpus, settings.all_conditions)
     with Output(args.data / "local", "prepare-data", {}) as output:
         for name, content in files.items():
             output.write(name, content)

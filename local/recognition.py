@@ -1,19 +1,19 @@
-"""The recognition experiment: every system, in every condition, with every amount of speech.
+"""The experiment on isolated words: every system, in every condition, with every amount of speech.
 
 It runs steps/adapt.sh and steps/decode.sh once for each cell and fold, through
 `pyspk.cli.batch`. The first line of each log is the command, which also runs alone.
 """
 
 import argparse
-import itertools
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 from settings import Settings
 
-from pyspk.adaptation.speaker import ALPHAS
+from pyspk.adaptation.adapter import ALPHAS
 from pyspk.cli.batch import run_commands
 from pyspk.evaluation.wer import Transcripts, word_errors
 from pyspk.kaldi.data_dir import DataDir
@@ -23,26 +23,47 @@ from pyspk.output import Output
 log = logging.getLogger("pyspk.recipe")
 
 FIXED_ALPHA_NAMES = {alpha: f"ica_alpha{alpha:g}" for alpha in ALPHAS} | {0: "ica_si", 1: "ica_sd"}
-# Each system's model and --alpha. {} stands for the form of MLLR.
-SYSTEMS = {
+# Each of the paper's systems has a model and an --alpha. {} stands for the form of MLLR.
+PAPER_SYSTEMS = {
     "mfcc_{}": ("tri_mfcc", "auto"),
     **{f"{name}_{{}}": ("tri_ica", f"{alpha:g}") for alpha, name in FIXED_ALPHA_NAMES.items()},
     "ica_smooth_{}": ("tri_ica", "auto"),
     "ica_sd_{}_sat": ("tri_ica_sat", "1"),
     "ica_smooth_{}_sat": ("tri_ica_sat", "auto"),
 }
+# The paper adapts with one transform of the means, and nothing else.
+PAPER_OPTIONS = ("--fmllr", "none", "--classes", 1, "--map-frames", "none")
 
 
 @dataclass(frozen=True)
 class Cell:
     system: str
-    form: str
     condition: str
     words: int
+    model: str = field(default="sat", compare=False)
+    features: str = field(default="vts", compare=False)  # the folder of a fold's data directories
+    options: tuple[object, ...] = field(default=(), compare=False)  # of steps/adapt.sh
 
-    @property
-    def result_file(self) -> str:
-        return f"{self.system.format(self.form)}/{self.condition}_{self.words}.hyp"
+
+def all_cells(settings: Settings) -> Iterator[Cell]:
+    if settings.runs("default"):
+        for condition, words in product(settings.all_conditions, settings.all_adaptation_words):
+            yield Cell("default", condition, words)
+            if condition in settings.conditions:
+                yield Cell("default_feature_only", condition, words, options=("--feature-only",))
+    if settings.runs("paper"):
+        for name, form in product(PAPER_SYSTEMS, settings.mllr_forms):
+            model, alpha = PAPER_SYSTEMS[name]
+            options = (
+                "--alpha",
+                alpha,
+                "--mllr",
+                form,
+                "--prior-frames",
+                settings.mllr_prior_frames,
+            )
+            for condition, words in product(settings.conditions, settings.adaptation_words):
+                yield Cell(name.format(form), condition, words, model, "", options + PAPER_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -52,20 +73,16 @@ class Fold:
 
     def directory(self, step: str, cell: Cell) -> Path:
         """Unadapted, all the systems of a model are the same, and share one decode."""
-        name = cell.system.format(cell.form) if cell.words else "unadapted"
-        return self.exp / SYSTEMS[cell.system][0] / f"{step}_{name}_{cell.condition}_{cell.words}"
+        name = cell.system if cell.words else "unadapted"
+        return self.exp / cell.model / f"{step}_{name}_{cell.condition}_{cell.words}"
 
     def test_data(self, cell: Cell) -> Path:
-        return self.data / f"test_{cell.condition}"
+        return self.data / cell.features / f"test_{cell.condition}"
 
-    def adapt_command(self, cell: Cell, prior_frames: int) -> tuple[object, ...]:
-        model, alpha = SYSTEMS[cell.system]
-        speech = self.data / f"adapt{cell.words}_{cell.condition}"
-        return (
-            *("adapt", "--nj", 1, "--alpha", alpha, "--mllr", cell.form),
-            *("--prior-frames", prior_frames),
-            *(speech, self.data.parent / "lang", self.exp / model, self.directory("adapt", cell)),
-        )
+    def adapt_command(self, cell: Cell) -> tuple[object, ...]:
+        speech = self.data / cell.features / f"adapt{cell.words}_{cell.condition}"
+        lang, out = self.data.parent / "lang", self.directory("adapt", cell)
+        return ("adapt", "--nj", 1, *cell.options, speech, lang, out.parent, out)
 
     def decode_command(self, cell: Cell) -> tuple[object, ...]:
         adaptation = ("--adapt-dir", self.directory("adapt", cell)) if cell.words else ()
@@ -92,11 +109,12 @@ def pool(cells: Sequence[Cell], folds: Sequence[Fold]) -> Mapping[Cell, Transcri
         parts = [read_transcripts(fold.directory("decode", cell) / "hyp.txt") for fold in folds]
         pooled[cell] = {key: words for part in parts for key, words in part.items()}
     for cell in cells:
-        if cell.system == "ica_smooth_{}":
-            setting = (cell.form, cell.condition, cell.words)
-            fixed = [pooled[Cell(f"{name}_{{}}", *setting)] for name in FIXED_ALPHA_NAMES.values()]
+        family, _, form = cell.system.rpartition("_")
+        if family == "ica_smooth":
+            names = [f"{name}_{form}" for name in FIXED_ALPHA_NAMES.values()]
+            fixed = [pooled[replace(cell, system=name)] for name in names]
             tests = [DataDir(fold.test_data(cell)) for fold in folds]
-            pooled[Cell("ica_oracle_{}", *setting)] = oracle(fixed, tests)
+            pooled[replace(cell, system=f"ica_oracle_{form}")] = oracle(fixed, tests)
     return pooled
 
 
@@ -109,15 +127,11 @@ def main() -> None:
     parser.add_argument("exp", type=Path)
     args = parser.parse_args()
     settings = Settings.load(args.settings)
-    folds = [Fold(args.data / f"fold{k}", args.exp / f"fold{k}") for k in settings.folds]
-    axes = (SYSTEMS, settings.mllr_forms, settings.conditions, settings.adaptation_words)
-    cells = [Cell(*values) for values in itertools.product(*axes)]
+    folds = [Fold(args.data / name, args.exp / name) for name in settings.fold_names]
+    cells = list(all_cells(settings))
 
     if args.step == "adapt":
-        prior = settings.mllr_prior_frames
-        commands = [
-            fold.adapt_command(cell, prior) for fold in folds for cell in cells if cell.words
-        ]
+        commands = [fold.adapt_command(cell) for fold in folds for cell in cells if cell.words]
     else:
         commands = list(
             dict.fromkeys(fold.decode_command(cell) for fold in folds for cell in cells)
@@ -128,7 +142,8 @@ def main() -> None:
     if args.step == "decode":
         with Output(args.exp / "recognition", "pool", {}) as output:
             for cell, hypotheses in pool(cells, folds).items():
-                output.write(cell.result_file, format_transcripts(hypotheses))
+                name = f"{cell.system}/{cell.condition}_{cell.words}.hyp"
+                output.write(name, format_transcripts(hypotheses))
 
 
 if __name__ == "__main__":

@@ -10,14 +10,14 @@ from typing import Annotated, Any, Self
 import yaml
 from corpora import LAYOUTS
 
-from pyspk.adaptation.mllr import FORMS
+from pyspk.acoustic.affine import FORMS
 from pyspk.errors import InputError, concerning, listing, suggestion
 from pyspk.kaldi.text import read_text
 from pyspk.records import read_record
 from pyspk.verification.enrolled_voiceprints import METHOD
 from pyspk.verification.methods import METHODS
 
-CORPORA = ("demo", "asc", "fsdd")
+CORPORA = ("demo", "asc", "an4", "fsdd")
 NUM_FOLDS = 3
 MAX_TAKE = 99  # ids hold two digits
 
@@ -78,34 +78,42 @@ class Settings:
 
     download_url: Annotated[str, text]
     commit: Annotated[str, text]
-    layout: Annotated[str, one_of(LAYOUTS)]
+    layout: Annotated[str, one_of((*LAYOUTS, "an4"))]
     lexicon: Annotated[str, text]
     credit: Annotated[str, text]
     sample_rate: Annotated[int, whole(1)]
     conditions: Annotated[dict[str, dict[str, Any]], noise_conditions]
     further_conditions: Annotated[dict[str, dict[str, Any]], noise_conditions]
     background: Annotated[str, one_of(("held_out", "shipped"))]
-    folds: Annotated[list[int], list_of(one_of(range(NUM_FOLDS)), least=0)]
+    folds: Annotated[list[int], list_of(whole(0), least=0)]
     training_takes: Annotated[list[int], takes]
-    adaptation_take: Annotated[int, whole(1)]
+    adaptation_take: Annotated[int, whole(0)]
     adaptation_words: Annotated[list[int], list_of(whole(0))]
+    further_adaptation_words: Annotated[list[int], list_of(whole(0), least=0)]
     recognition_takes: Annotated[list[int], takes]
     enrolment_takes: Annotated[list[int], takes]
     verification_takes: Annotated[list[int], takes]
+    recognition_systems: Annotated[list[str], list_of(one_of(("paper", "default")))]
+    word_states: Annotated[int, whole(1)]
+    default_mfcc_config: Annotated[str, text]
     mfcc_config: Annotated[str, text]
     lpcc_config: Annotated[str, text]
+    default_leaves: Annotated[int, whole(1)]
+    default_gaussians: Annotated[int, whole(0)]
     leaves: Annotated[int, whole(1)]
     gaussians: Annotated[int, whole(0)]
     mllr_forms: Annotated[list[str], list_of(one_of(FORMS))]
     mllr_prior_frames: Annotated[int, whole(0)]
-    verification_methods: Annotated[list[str], list_of(one_of((*METHODS, METHOD)))]
+    verification_methods: Annotated[list[str], list_of(one_of((*METHODS, METHOD)), least=0)]
 
     def __post_init__(self) -> None:
         expect(
             self.conditions.get("clean") == {}, "`clean: {}` among the conditions", self.conditions
         )
-        if self.layout != "asc" and (self.folds or self.background == "held_out"):
-            raise InputError("folds and a held-out background need the numbered speakers of ASC")
+        if self.layout == "an4" and (self.verification_methods or self.runs("paper")):
+            raise InputError("AN4 has no repeated words: it serves the default recogniser alone")
+        if self.layout == "fsdd" and self.background == "held_out":
+            raise InputError("a held-out background needs the numbered speakers of ASC")
         if self.folds and self.adaptation_take in self.recognition_takes:
             raise InputError(f"take {self.adaptation_take} cannot serve to adapt and to test")
         if shared := sorted(set(self.enrolment_takes) & set(self.verification_takes)):
@@ -120,6 +128,17 @@ class Settings:
     @property
     def all_conditions(self) -> dict[str, dict[str, Any]]:
         return self.further_conditions | self.conditions
+
+    @property
+    def all_adaptation_words(self) -> list[int]:
+        return sorted({*self.adaptation_words, *self.further_adaptation_words})
+
+    @property
+    def fold_names(self) -> list[str]:
+        return ["dev", "final"] if self.layout == "an4" else [f"fold{k}" for k in self.folds]
+
+    def runs(self, recognition_system: str) -> bool:
+        return bool(self.fold_names) and recognition_system in self.recognition_systems
 
     def conditions_of(self, method: str) -> list[str]:
         return list(self.all_conditions if method == METHOD else self.conditions)
@@ -164,6 +183,7 @@ def merged_settings(corpus: str, config: str, test_takes: str) -> Settings:
         values |= read_yaml(Path(name))
     if test_takes:
         with concerning("--test-takes"):
+            expect(corpus != "an4", "a corpus with takes", corpus)
             values["recognition_takes"] = values["verification_takes"] = takes(test_takes)
     if missing := PARSERS.keys() - values.keys():
         raise InputError(f"conf/recipe.yaml lacks {listing(sorted(missing))}")

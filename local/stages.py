@@ -21,21 +21,26 @@ log = logging.getLogger("pyspk.recipe")
 
 BUILDS_ON = {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 2, 8: 7, 9: 1}
 FIRST_USED_BY = {
-    1: "corpus_dir layout lexicon sample_rate conditions further_conditions background folds "
-    "training_takes adaptation_take "
-    "adaptation_words recognition_takes enrolment_takes verification_takes",
-    2: "mfcc_config lpcc_config",
-    4: "leaves gaussians",
+    1: "corpus_dir layout lexicon word_states sample_rate conditions further_conditions background "
+    "folds training_takes adaptation_take adaptation_words further_adaptation_words "
+    "recognition_systems recognition_takes enrolment_takes verification_takes",
+    2: "default_mfcc_config mfcc_config lpcc_config",
+    4: "default_leaves default_gaussians leaves gaussians",
     5: "mllr_forms mllr_prior_frames",
     7: "verification_methods",
 }
-RECOGNITION = (3, 4, 5, 6)
 DECODING, VERIFICATION, REPORT = 6, 8, 9
 
 
 def lineage(stage: int) -> list[int]:
     """The stages that lead up to `stage`, and then that one."""
     return [*lineage(BUILDS_ON[stage]), stage] if stage in BUILDS_ON else [stage]
+
+
+def applicable_stages(settings: Settings) -> set[int]:
+    needs = {3: settings.runs("paper")} | dict.fromkeys((4, 5, 6), bool(settings.fold_names))
+    needs |= dict.fromkeys((7, 8), bool(settings.verification_methods))
+    return {stage for stage in range(REPORT + 1) if needs.get(stage, True)}
 
 
 def finished_with(exp: Path, stage: int) -> dict[str, Any]:
@@ -53,11 +58,17 @@ def fault_of(stage: int, values: dict[str, Any], exp: Path) -> str | None:
 
 
 def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
-    names = ("sample_rate", "mfcc_config", "lpcc_config", "leaves", "gaussians", "credit")
-    scalars = {name: getattr(settings, name) for name in (*names, "background")}
+    names = (
+        "layout lexicon word_states sample_rate default_mfcc_config mfcc_config lpcc_config "
+        "default_leaves default_gaussians leaves gaussians credit background"
+    )
+    scalars = {name: getattr(settings, name) for name in names.split()}
     flags = {
-        "recognises": bool(settings.folds),
-        "has_hypotheses": reported[DECODING] and bool(settings.folds),
+        "recognises": bool(settings.fold_names),
+        "runs_paper": settings.runs("paper"),
+        "runs_default": settings.runs("default"),
+        "verifies": bool(settings.verification_methods),
+        "has_hypotheses": reported[DECODING],
         "has_scores": reported[VERIFICATION],
     }
     scalars |= {name: str(flag).lower() for name, flag in flags.items()}
@@ -65,7 +76,7 @@ def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
         "conditions": list(settings.conditions),
         "all_conditions": list(settings.all_conditions),
         "snrs": [noise.get("snr", "") for noise in settings.all_conditions.values()],
-        "folds": [f"fold{fold}" for fold in settings.folds],
+        "folds": settings.fold_names,
         "adaptation_words": settings.adaptation_words,
         "verification_methods": settings.verification_methods,
     }
@@ -90,16 +101,18 @@ def main() -> None:
     inherited = finished_with(args.exp, 1).get("corpus_dir", "") if args.first > 1 else ""
     values["corpus_dir"] = str(Path(args.corpus_dir).resolve()) if args.corpus_dir else inherited
 
-    running = range(args.first, args.last + 1)
-    applicable = [stage for stage in running if settings.folds or stage not in RECOGNITION]
-    for stage in sorted({step for last in applicable for step in lineage(last)} - set(running)):
+    applicable = applicable_stages(settings)
+    running = applicable & set(range(args.first, args.last + 1))
+    for stage in sorted(
+        {step for last in running for step in lineage(last)} & applicable - running
+    ):
         if fault := fault_of(stage, values, args.exp):
             raise InputError(f"{fault}; start from --stage {stage if stage > 1 else 0}")
-    reported = {}
-    for stage in (DECODING, VERIFICATION):
+    reported = dict.fromkeys((DECODING, VERIFICATION), False)
+    for stage in sorted(reported.keys() & applicable):
         fault = None if stage in running else fault_of(stage, values, args.exp)
         reported[stage] = not fault
-        if fault and REPORT in running and (stage != DECODING or settings.folds):
+        if fault and REPORT in running:
             log.info("%s, so the report will leave it out", fault)
 
     with Output(args.exp, "settings", {}) as output:

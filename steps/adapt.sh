@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Adapts a model to each speaker of a transcribed data directory.
+# Adapts a model to each speaker of a data directory, from one word of speech up.
 # --help gives the arguments and an example.
 # shellcheck source=/dev/null
 if [ -f ./path.sh ]; then . ./path.sh; fi

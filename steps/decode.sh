@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Recognises a data directory, and writes hyp.txt and, if there are transcripts, wer.
+# Recognises a data directory, and writes hyp.txt, ctm and, if there are transcripts, wer.
 # --help gives the arguments and an example.
 # shellcheck source=/dev/null
 if [ -f ./path.sh ]; then . ./path.sh; fi

@@ -3,20 +3,16 @@ import itertools
 import numpy as np
 import pytest
 from helpers import fails, feature_dir, features_of, succeeds
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.search import Aligner
-from pyspk.acoustic.statistics import accumulate
 from pyspk.adaptation import ica
-from pyspk.adaptation.mllr import FORMS, MeanRegression
-from pyspk.adaptation.speaker import Adapter
+from pyspk.adaptation.adapter import Adapter, supervised
+from pyspk.adaptation.estimator import Estimator, Plan
 from pyspk.errors import InputError
 from pyspk.features.store import speaker_indices
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import read_lang
-from pyspk.kaldi.model import Mixtures
 from pyspk.kaldi.table import read_archive, read_matrix
 
 
@@ -64,34 +60,6 @@ def test_too_little_or_constant_speech_backs_off_to_w_si(tmp_path):
     assert "neither constant" in fails("train-ica", "--cmvn-scope", "utterance", source, "ica")
 
 
-@given(st.integers(0, 2**32 - 1), st.sampled_from(FORMS), st.sampled_from([0, 40]))
-def test_mllr_is_weighted_least_squares_on_the_frames(seed, form, prior):
-    random = np.random.default_rng(seed)
-    model = Mixtures.single(random.normal(size=(20, 4)), random.uniform(0.2, 3, (20, 4)))
-    frames, pdfs = random.normal(size=(300, 4)).astype("f"), random.integers(20, size=300)
-    found = MeanRegression(model, form, prior).estimate(accumulate(model, frames, pdfs))
-
-    # A prior of 40 frames is two more frames on each of the 20 means.
-    extra = np.repeat(np.arange(20), prior // 20)
-    frames, pdfs = np.vstack([frames, model.means[extra]]), np.r_[pdfs, extra]
-    inputs, expected = np.column_stack([model.means[pdfs], np.ones(len(pdfs))]), np.zeros((4, 5))
-    for row in range(4):
-        free = [0, 1, 2, 3, 4] if form == "full" else [row, 4]
-        weights = model.variances[pdfs, row] ** -0.5
-        fit = np.linalg.lstsq(inputs[:, free] * weights[:, None], frames[:, row] * weights)
-        expected[row, free] = fit[0]
-    np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
-def test_mllr_on_one_frame_stays_near_the_identity():
-    random = np.random.default_rng(0)
-    model = Mixtures.single(random.normal(size=(100, 39)), np.ones((100, 39)))
-    statistics = accumulate(model, random.normal(size=(1, 39)).astype("f"), np.array([7]))
-    found = MeanRegression(model, "full").estimate(statistics)
-    np.testing.assert_allclose(found, np.eye(39, 40), atol=0.1)
-    assert np.isfinite(MeanRegression(model, "full", 0).estimate(statistics)).all()
-
-
 @pytest.mark.parametrize(("scale", "lowest", "highest"), [(1, 0, 0.5), (0.2, 0.5, 1), (5, 1, 1)])
 def test_alpha_grows_with_the_mismatch(data, exp, scale, lowest, highest):
     """Shrunk cepstra lie nearer to every mean, so only the Jacobian argues for restoring them."""
@@ -104,11 +72,10 @@ def test_alpha_grows_with_the_mismatch(data, exp, scale, lowest, highest):
     indices = speaker_indices(train, statics)["s01"]
     speech = statics.select(indices)
     speech.frames[:, 1:] *= scale
-    regression = MeanRegression(model_dir.model.mixtures, "diag")
-    adapter = Adapter(
-        model_dir.model, model_dir.chain, Aligner(model_dir.compiler(lang)), regression
-    )
-    assert lowest <= adapter.adapt(speech, [transcripts[i] for i in indices]).alpha <= highest
+    plan = Plan(fmllr=None, mllr="diag", classes=1, map_frames=None, prior_frames=500)
+    adapter = Adapter(Estimator(model_dir, lang.context_independent, plan, with_ica=True))
+    label = supervised(Aligner(model_dir.compiler(lang)), [transcripts[i] for i in indices])
+    assert lowest <= adapter.fit_with_ica(speech, label, model_dir.chain.w_si).alpha <= highest
 
 
 def test_apply_ica_interpolates_between_w_si_and_w_sd(data, exp, tmp_path):
@@ -156,7 +123,9 @@ def test_a_speaker_without_adaptation_is_decoded_and_named(data, exp, tmp_path):
 
 def test_mean_transforms_are_not_exported_as_feature_transforms(data, exp):
     adapt_dir = exp / "tri_ica/adapt_ica_smooth_full_clean_8"
-    assert "--mllr none" in fails("export-transforms", adapt_dir, data / "fold0/test_clean", "out")
+    assert "--feature-only" in fails(
+        "export-transforms", adapt_dir, data / "fold0/test_clean", "out"
+    )
 
 
 def test_an_alpha_that_cannot_be_used_is_reported(data, exp, tmp_path):

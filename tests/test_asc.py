@@ -3,13 +3,16 @@
 import json
 
 import pytest
-from helpers import script
+from helpers import script, write_files
 
 
 @pytest.fixture(scope="module")
 def results(asc_dir, tmp_path_factory):
     work = tmp_path_factory.mktemp("asc")
-    script("run.sh", "--corpus", "asc", "--corpus-dir", asc_dir, "--work", work)
+    # Only the cells that are checked below, to save time.
+    config = write_files(work, {"my.yaml": "{further_conditions: {}, mllr_forms: [full]}"})
+    options = ("--corpus-dir", asc_dir, "--work", work, "--config", config / "my.yaml")
+    script("run.sh", "--corpus", "asc", *options)
     return json.loads((work / "exp/asc/results.json").read_text())
 
 
@@ -17,6 +20,21 @@ def wer(results, system, condition, words=40):
     figures = results["recognition"][system][condition][str(words)]
     assert figures["words"] == 4800
     return figures["wer_percent"]
+
+
+@pytest.mark.parametrize(
+    ("words", "kaldis_best"),
+    [(0, (3.23, 37.4)), (5, (3.23, 27.7)), (10, (2.65, 23.7)), (40, (1.19, 9.29))],
+)
+def test_the_default_recogniser_beats_kaldis_best(results, words, kaldis_best):
+    for condition, limit in zip(("clean", "noisy"), kaldis_best, strict=True):
+        assert wer(results, "default", condition, words) <= limit
+
+
+@pytest.mark.parametrize("system", ["default", "default_feature_only"])
+def test_a_few_words_do_no_harm_beyond_chance(results, system):
+    for by_words in results["recognition"][system].values():
+        assert all(by_words[words]["change_interval"][0] <= 0 for words in ("1", "2", "5", "10"))
 
 
 def test_the_mfcc_baseline_matches_kaldis_with_the_same_kind_of_model(results):

@@ -81,3 +81,28 @@ def test_the_report_is_computed_from_the_files(tmp_path):
     assert "<td>&lt;b&gt;</td>" in (tmp_path / "exp/report.html").read_text()
     write_files(tmp_path, {"text": "a one\n"})
     assert "text has b, c, d; decode again" in fails(*command)
+
+
+def test_word_error_intervals_resample_speakers_and_pair_them(tmp_path):
+    keys = [f"s{speaker:02d}-{n}" for speaker in range(40) for n in range(10)]
+
+    def lines(is_wrong):
+        return "".join(
+            f"{key} {'no' if is_wrong(int(key[1:3]), int(key[4])) else 'yes'}\n" for key in keys
+        )
+
+    files = {
+        "text": lines(lambda speaker, n: False),
+        "utt2spk": "".join(f"{key} {key[:3]}\n" for key in keys),
+        "exp/recognition/default/clean_0.hyp": lines(lambda speaker, n: n < 1 + speaker % 2 * 8),
+        "exp/recognition/default/clean_5.hyp": lines(lambda speaker, n: n < speaker % 2 * 8),
+    }
+    write_files(tmp_path, files)
+    succeeds("report", "--text", "text", "--utt2spk", "utt2spk", "exp")
+    cell = json.loads((tmp_path / "exp/results.json").read_text())["recognition"]["default"][
+        "clean"
+    ]["5"]
+    margin = 1.96 * 40 / 40**0.5  # speakers are at 0 or 80%
+    assert cell["interval"] == pytest.approx([40 - margin, 40 + margin], abs=2)
+    assert cell["change_interval"] == [-10, -10]
+    assert (cell["worst_speaker"], cell["worst_speaker_percent"]) == ("s01", 80)

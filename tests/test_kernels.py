@@ -148,7 +148,7 @@ mixture_sizes = st.one_of(
 )
 
 
-@given(seeds, mixture_sizes, st.integers(1, 40), st.integers(1, 11))
+@given(seeds, mixture_sizes, st.integers(1, 40), st.sampled_from([1, 11, 64, 65, 150]))
 def test_mixture_scores(seed, sizes, dim, length):
     random = np.random.default_rng(seed)
     mixtures, frames = random_mixtures(random, sizes, dim), normal(random, length, dim)
@@ -156,7 +156,7 @@ def test_mixture_scores(seed, sizes, dim, length):
     by_pdf = np.split(plain_gaussian_scores(mixtures, frames), mixtures.starts[1:-1], axis=1)
     expected = np.column_stack([special.logsumexp(by_pdf[pdf], axis=1) for pdf in pdfs])
     scores = kernels.score_mixtures(frames, *mixtures.kernel_form, pdfs)
-    np.testing.assert_allclose(scores[:, : len(pdfs)], expected, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(scores, expected, rtol=1e-5, atol=1e-5)
 
 
 @given(seeds, mixture_sizes, st.integers(1, 40))
@@ -169,9 +169,34 @@ def test_gaussian_statistics(seed, sizes, dim):
     shares = special.softmax(scores, axis=1).T
     total = special.logsumexp(scores, axis=1).sum()
     expected = (shares.sum(axis=1), shares @ frames, shares @ frames**2, total)
-    found = kernels.accumulate_gaussians(frames, *mixtures.kernel_form, pdfs)
-    for ours, theirs in zip(found, expected, strict=True):
+    precisions, weights = np.float32(1 / mixtures.variances), np.zeros_like(frames)
+    found = kernels.accumulate_gaussians(frames, *mixtures.kernel_form, pdfs, precisions, weights)
+    for ours, theirs in zip([*found, weights], [*expected, shares.T @ precisions], strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+@given(seeds, st.integers(1, 9), st.integers(0, 20))
+def test_triangle_products(seed, dim, length):
+    rows = normal(np.random.default_rng(seed), length, dim)
+    extended, (left, right) = np.c_[rows, np.ones(length, "f")], np.triu_indices(dim + 1)
+    np.testing.assert_array_equal(
+        kernels.triangle_products(rows).T, extended[:, left] * extended[:, right]
+    )
+
+
+@given(seeds, st.integers(1, 3), st.integers(1, 5))
+def test_forward_backward_sums_over_every_path(seed, states, length):
+    random = np.random.default_rng(seed)
+    likelihoods, initial, transitions = (
+        random.uniform(0.1, 1, shape).astype("f")
+        for shape in ((length, states), states, (states, states))
+    )
+    expected, frames = np.zeros((length, states)), np.arange(length)
+    for path in map(np.array, itertools.product(range(states), repeat=length)):
+        steps = transitions[path[:-1], path[1:]].prod()
+        expected[frames, path] += initial[path[0]] * steps * likelihoods[frames, path].prod()
+    found = kernels.forward_backward(likelihoods, initial, transitions, transitions.T.copy())
+    np.testing.assert_allclose(found, expected / expected[0].sum(), atol=1e-4)
 
 
 @given(

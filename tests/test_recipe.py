@@ -32,6 +32,9 @@ def test_the_demo_says_that_it_is_synthetic_and_leaves_every_result(demo):
         for form in ("full", "diag"):
             assert len(read_transcripts(exp / f"recognition/{system}_{form}/noisy_4.hyp")) == 128
             assert results["recognition"][f"{system}_{form}"]["clean"]["8"]["wer_percent"] < 10
+    for system in ("default", "default_feature_only"):
+        assert results["recognition"][system]["noisy"]["1"]["words"] == 128
+        assert results["recognition"][system]["clean"]["8"]["wer_percent"] < 10
     for system in ("kmeans", "level_building", "level_building_dtw", "energy_weighted"):
         assert results["verification"][system]["clean"]["wrong_phrase"]["eer_percent"] < 20
 
@@ -61,7 +64,7 @@ def test_training_adaptation_enrolment_and_tests_are_kept_apart(data):
 
 def test_a_second_run_recomputes_nothing(demo):
     result = script("run.sh", "--work", demo, "--stage", 3, "--stop-stage", 4)
-    assert result.stderr.count("is up to date") == len(result.stderr.splitlines()) == 9
+    assert result.stderr.count("is up to date") == len(result.stderr.splitlines()) == 14
     assert [line.split()[2] for line in result.stdout.splitlines()] == ["3:", "4:"]
 
 
@@ -86,7 +89,7 @@ def test_verification_alone_on_other_takes_in_a_recorded_noise(demo, tmp_path):
     settings = {
         "conditions": {"clean": {}, "babble": {"snr": -5, "noise": str(noise)}},
         "verification_methods": ["kmeans"],
-        "adaptation_words": [0],
+        "folds": [],
     }
     write_files(tmp_path, {"my.yaml": json.dumps(settings, ensure_ascii=False)})
     for first, last in ((0, 2), (7, 9)):
@@ -133,6 +136,11 @@ def test_help_has_an_example_and_loads_no_compiler(path, monkeypatch):
     result = script(path, "--help")
     assert path.name in result.stdout.partition("Example: ")[2]
     assert "numba" not in result.stderr
+
+
+def test_blas_threads_are_limited_before_numpy_loads():
+    code = "import sys, pyspk.cli.main; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_copied_script_finds_pyspk_on_the_path(tmp_path):

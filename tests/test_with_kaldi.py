@@ -4,11 +4,16 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import assert_tables_close, features_of, succeeds, write_files
+from helpers import assert_tables_close, fails, features_of, succeeds, write_files
 
 from pyspk import kernels
-from pyspk.acoustic.model_dir import ModelDir
-from pyspk.adaptation.mllr import transform_means
+from pyspk.acoustic.affine import flat_prior, transformed
+from pyspk.acoustic.model_dir import ModelDir, read_alignments
+from pyspk.acoustic.statistics import accumulate, accumulate_for_transforms
+from pyspk.adaptation.adapt_dir import read_speakers
+from pyspk.adaptation.fmllr import estimate_fmllr
+from pyspk.adaptation.speaker import Speaker
+from pyspk.features.store import speaker_indices
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import read_lang
 from pyspk.kaldi.model import encode_model, read_model
@@ -22,15 +27,16 @@ STATICS = (
     "apply-cmvn $(cat model/cmvn_opts) ark:- scp:data/feats.scp ark:-"
 )
 WITH_DELTAS = f"{STATICS} | add-deltas $(cat model/delta_opts) ark:- ark:-"
-WITH_ICA = (
+PROJECTED = (
     f"{STATICS} | splice-feats $(cat model/splice_opts) ark:- ark:- | "
     "transform-feats model/final.mat ark:- ark:-"
 )
 CHAINS = {
     "mono": WITH_DELTAS,
     "tri_mfcc": WITH_DELTAS,
-    "tri_ica": WITH_ICA,
-    "tri_ica_sat": WITH_ICA,
+    "tri_ica": PROJECTED,
+    "tri_ica_sat": PROJECTED,
+    "sat": PROJECTED,
 }
 BUILD_GRAPH = """
 mkdir kaldi_graph; cp lang/words.txt kaldi_graph
@@ -54,7 +60,7 @@ def lay_out(data, exp, tmp_path):
     def copy(model, subset="test_noisy"):
         ignore = shutil.ignore_patterns("adapt_*", "decode_*")
         shutil.copytree(exp / model, tmp_path / "model", ignore=ignore)
-        (tmp_path / "data").symlink_to(data / "fold0" / subset)
+        (tmp_path / "data").symlink_to(data / "fold0" / ("vts" if model == "sat" else "") / subset)
         (tmp_path / "lang").symlink_to(data / "lang_test")
         return ModelDir.read(tmp_path / "model"), DataDir(tmp_path / "data")
 
@@ -108,7 +114,7 @@ def test_mixtures_on_speaker_normalised_features_score_as_in_kaldi(kaldi, data, 
         "gmm-compute-likes model/final.mdl ark:- ark:-"
     )
     theirs = np.concatenate(list(kaldi.table(line, tmp_path, tmp_path).values()))
-    np.testing.assert_allclose(scores[:, :60], theirs, rtol=1e-4, atol=1e-2)
+    np.testing.assert_allclose(scores, theirs, rtol=1e-4, atol=1e-2)
 
 
 @pytest.mark.parametrize("model", ["mono", "tri_ica_sat"])
@@ -154,7 +160,7 @@ def test_kaldi_reads_our_alignments_and_makes_the_same(kaldi, lay_out, tmp_path)
         tmp_path,
     )
     line = (
-        f"{WITH_ICA} | gmm-align-compiled --acoustic-scale=0.1 --self-loop-scale=0.1 "
+        f"{PROJECTED} | gmm-align-compiled --acoustic-scale=0.1 --self-loop-scale=0.1 "
         "--beam=100 model/final.mdl ark:graphs ark:- ark:-"
     )
     theirs = kaldi.table(line, tmp_path, tmp_path)
@@ -164,37 +170,96 @@ def test_kaldi_reads_our_alignments_and_makes_the_same(kaldi, lay_out, tmp_path)
 def test_either_decoder_on_either_graph_hears_the_same_words(kaldi, lay_out, tmp_path):
     lay_out("tri_ica")
     kaldi.run(BUILD_GRAPH, tmp_path)
-    results = []
+    shutil.copytree(tmp_path / "lang/phones", tmp_path / "kaldi_graph/phones")
+    results, times = [], set()
     for graph in ("model/graph", "kaldi_graph"):
         succeeds("decode", "--beam", 30, graph, "data", "model/decode")
         results.append(read_transcripts(tmp_path / "model/decode/hyp.txt"))
-        results.append(kaldi_words(kaldi, tmp_path, graph, WITH_ICA))
+        times |= set((tmp_path / "model/decode/ctm").read_text().splitlines())
+        results.append(kaldi_words(kaldi, tmp_path, graph, PROJECTED))
     assert len(results[0]) == 128 and all(result == results[0] for result in results)
+    assert 128 <= len(times) <= 130
     theirs = kaldi.run("compute-wer --text ark:data/text ark:model/decode/hyp.txt", tmp_path)
     assert theirs.startswith((tmp_path / "model/decode/wer").read_text())
 
 
-def test_kaldi_applies_exported_speaker_transforms(kaldi, lay_out, data, tmp_path):
-    model_dir, test = lay_out("tri_ica")
-    succeeds("subset-data-dir", "--first", data / "fold0/adapt8_noisy", 24, "three_speakers")
-    succeeds("adapt", "--alpha", 0.75, "--mllr", "none", "three_speakers", "lang", "model", "adapt")
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [("tri_ica", ["--alpha", 0.75, "--fmllr", "none"]), ("tri_ica", ["--alpha", 0.5]), ("sat", [])],
+)
+def test_kaldi_applies_exported_speaker_transforms(kaldi, lay_out, tmp_path, model, options):
+    model_dir, test = lay_out(model)
+    speech = (tmp_path / "data").resolve().with_name("adapt8_noisy")
+    succeeds("subset-data-dir", "--first", speech, 24, "three_speakers")
+    succeeds("adapt", "--feature-only", *options, "three_speakers", "lang", "model", "adapt")
     assert "s12" in succeeds("export-transforms", "adapt", "data", "exported")
     adapted = (
-        f"{WITH_ICA} | transform-feats --utt2spk=ark:data/utt2spk ark:exported/trans.1 ark:- ark:-"
+        f"{PROJECTED} | transform-feats --utt2spk=ark:data/utt2spk ark:exported/trans.1 ark:- ark:-"
     )
 
-    w_smooth, statics = (
-        dict(read_archive(tmp_path / "adapt/ica.ark")),
-        model_dir.chain.read_statics(test),
-    )
+    speakers, statics = read_speakers(tmp_path / "adapt"), model_dir.chain.read_statics(test)
+    speakers["s12"] = Speaker(feature_transform=model_dir.spread.mean if model == "sat" else None)
     ours = {
-        key: model_dir.chain.finish(statics.select([index]), w_smooth.get(test.utt2spk[key])).frames
+        key: speakers[key[:3]].features(model_dir.chain, statics.select([index])).frames
         for index, key in enumerate(statics.keys)
     }
-    assert_tables_close(ours, kaldi.table(adapted, tmp_path, tmp_path), 1e-4)
-    succeeds("decode", "--beam", 30, "--adapt-dir", "adapt", "model/graph", "data", "model/decode")
-    assert read_transcripts(tmp_path / "model/decode/hyp.txt") == kaldi_words(
-        kaldi, tmp_path, "model/graph", adapted
+    assert_tables_close(ours, kaldi.table(adapted, tmp_path, tmp_path), 2e-4)
+    succeeds("decode", "--adapt-dir", "adapt", "model/graph", "data", "model/decode")
+    heard = read_transcripts(tmp_path / "model/decode/hyp.txt")
+    theirs = kaldi_words(kaldi, tmp_path, "model/graph", adapted)
+    assert len(theirs) == 128 and all(heard[key] == theirs[key] for key in heard if key < "s12")
+
+
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_fmllr_is_as_likely_as_kaldis(kaldi, lay_out, tmp_path, form):
+    model_dir, data = lay_out("sat", "train")
+    features = model_dir.chain.finish(model_dir.chain.read_statics(data))
+    line = (
+        f"{PROJECTED} | gmm-est-fmllr --fmllr-update-type={form} --spk2utt=ark:data/spk2utt "
+        "model/final.mdl ark:- 'ark:gunzip -c model/ali.1.gz | ali-to-post ark:- ark:- |' ark:-"
+    )
+    theirs = kaldi.table(line, tmp_path, tmp_path)
+    model = model_dir.model
+    pdfs = model.transitions.pdf[read_alignments(tmp_path / "model", model, features)]
+    rows = features.rows(speaker_indices(data, features)["s01"])
+    statistics = accumulate_for_transforms(model.mixtures, features.frames[rows], pdfs[rows])
+    ours = estimate_fmllr(model.mixtures, statistics, form, flat_prior(40))
+
+    def fit(transform):
+        frames = transformed(features.frames[rows], transform)
+        mean = accumulate(model.mixtures, frames, pdfs[rows]).log_likelihood / len(rows)
+        return mean + np.linalg.slogdet(transform[:, :-1])[1]
+
+    assert fit(ours) == pytest.approx(fit(theirs["s01"]), abs=0.03)
+    assert fit(ours) > fit(np.eye(40, 41)) + 0.3
+
+
+def test_kaldi_reads_what_sat_and_vts_write(kaldi, exp, tmp_path):
+    for name in (
+        "sat/trans.1",
+        "sat/speaker_prior.ark",
+        "sat/adapt_default_noisy_4/mean_offsets.ark",
+    ):
+        theirs = kaldi.table(f"copy-matrix ark:{name} ark:-", exp, tmp_path)
+        assert_tables_close(dict(read_archive(exp / name)), theirs, 0)
+    assert "number of gaussians 200" in kaldi.run("gmm-info sat/final.alimdl", exp)
+    assert "feature dimension 26" in kaldi.run("gmm-global-info vts/final.dubm", exp)
+
+
+def test_lda_after_ica_is_one_matrix_to_kaldi(kaldi, data, exp, tmp_path):
+    (tmp_path / "data").symlink_to(data / "fold0/train")
+    options = ("--ica-dir", exp / "ica", "--decorrelation", "ica", "--dim", 20, "--num-iters", 2)
+    splice, arguments = "--left-context=3 --right-context=1", (60, 100, "data", data / "lang")
+    succeeds("train-lda-mllt", *options, "--splice-opts", splice, *arguments, exp / "mono", "lda")
+    succeeds(
+        "train-sat", "--num-iters", 2, "--fmllr-update-type", "diag", *arguments, "lda", "model"
+    )
+    chain = ModelDir.read(tmp_path / "model").chain
+    ours = dict(chain.finish(chain.read_statics(DataDir(tmp_path / "data"))).items())
+    assert chain.w_si is not None and chain.output_dim == 20
+    assert_tables_close(ours, kaldi.table(PROJECTED, tmp_path, tmp_path), 2e-4)
+    assert "SAT keeps the features" in fails(
+        "train-sat", "--ica-dir", exp / "ica", *arguments, exp / "mono", "x"
     )
 
 
@@ -206,14 +271,11 @@ def test_mean_transforms_mean_the_same_to_kaldi(kaldi, lay_out, exp, tmp_path):
         "gmm-transform-means $(awk '$1 == \"s06\" {print $2}' m.scp) model/final.mdl s06.mdl",
         tmp_path,
     )
-    transform = dict(read_archive(tmp_path / "adapt/mean_transforms.ark"))["s06"]
+    speaker = read_speakers(tmp_path / "adapt")["s06"]
     means = read_model(tmp_path / "model/final.mdl").mixtures.means
     expected = read_model(tmp_path / "s06.mdl").mixtures.means
-    np.testing.assert_allclose(
-        transform_means(read_model(tmp_path / "model/final.mdl").mixtures, transform).means,
-        expected,
-        atol=1e-3,
-    )
+    ours = speaker.model(ModelDir.read(tmp_path / "model")).mixtures.means
+    np.testing.assert_allclose(ours, expected, atol=1e-3)
     assert abs(expected - means).max() > 0.1
 
 

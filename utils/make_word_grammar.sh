@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Copies a lang directory, and adds a grammar of one word an utterance.
+# Copies a lang directory, and adds a grammar of one word an utterance, or of any number.
 # --help gives the arguments and an example.
 # shellcheck source=/dev/null
 if [ -f ./path.sh ]; then . ./path.sh; fi

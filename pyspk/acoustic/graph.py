@@ -1,8 +1,8 @@
 """Compiling a grammar into an HCLG graph: transition-ids in, words out.
 
 Words are first spelt out as a graph of phones, with optional silence around each. Every phone
-then becomes one HMM for each distinct set of pdfs that its neighbours can give it. The result has
-no epsilon inputs. As in Kaldi, a state's forward transition comes before its self-loop.
+then becomes one HMM for each distinct set of pdfs that its neighbours can give it. As in Kaldi, a
+state's forward transition comes before its self-loop. Only junctions have epsilon inputs.
 """
 
 import math
@@ -18,6 +18,9 @@ from pyspk.kaldi.transitions import Transitions
 from pyspk.kaldi.tree import NO_PHONE, Tree
 
 _EDGE = 0  # the node that stands for the start and the end of the utterance
+# Where more words may follow, those with the same first phone are reached through a junction, so
+# that a loop of N words does not need N x N arcs.
+MAX_DIRECT_WORDS = 64
 
 Pdfs = tuple[int, ...]
 HmmEntry = tuple[int, int]  # a transition-id, and the graph state that it leads to
@@ -35,7 +38,9 @@ class _PhoneGraph:
     def __init__(self, lang: Lang, grammar: Fst) -> None:
         self.phones = [NO_PHONE]
         self.links: list[list[_Link]] = [[]]
+        self.junctions: set[int] = set()  # nodes that only stand before others of their phone
         self._lang, self._grammar = lang, grammar
+        self._arcs: dict[int, tuple[list[_Link], list[tuple[float, int]]]] = {}
         self._word_starts: dict[tuple[int, int], list[int]] = {}
         # One list for each grammar state, shared by every word that ends there.
         self._continuations = {grammar.start: self.links[_EDGE]}
@@ -60,14 +65,39 @@ class _PhoneGraph:
             so_far = reached[state]
             if math.isfinite(final_cost := float(self._grammar.final_cost[state])):
                 links.append(_Link(_EDGE, cost=so_far + final_cost))
-            for _, word, cost, target in self._grammar.arcs_from(state).tolist():
-                if word != EPSILON:
-                    links += [
-                        _Link(node, word, so_far + cost) for node in self._spell(word, target)
-                    ]
-                elif so_far + cost < reached.get(target, math.inf):
+            words, epsilons = self._arcs_of(state)
+            links += [link._replace(cost=link.cost + so_far) for link in words]
+            for cost, target in epsilons:
+                if so_far + cost < reached.get(target, math.inf):
                     reached[target] = so_far + cost
                     pending.append(target)
+        return links
+
+    def _arcs_of(self, state: int) -> tuple[list[_Link], list[tuple[float, int]]]:
+        """The links to a grammar state's own words, and the cost and target of its other arcs."""
+        if state not in self._arcs:
+            arcs = self._grammar.arcs_from(state).tolist()
+            words = [
+                _Link(node, word, cost)
+                for _, word, cost, target in arcs
+                if word != EPSILON
+                for node in self._spell(word, target)
+            ]
+            epsilons = [(cost, target) for _, word, cost, target in arcs if word == EPSILON]
+            is_wide = len(arcs) > MAX_DIRECT_WORDS
+            self._arcs[state] = self._through_junctions(words) if is_wide else words, epsilons
+        return self._arcs[state]
+
+    def _through_junctions(self, words: list[_Link]) -> list[_Link]:
+        by_phone: dict[int, list[_Link]] = {}
+        for link in words:
+            by_phone.setdefault(self.phones[link.node], []).append(link)
+        links = []
+        for phone, members in by_phone.items():
+            least = min(link.cost for link in members)
+            node = self._add_node(phone, [m._replace(cost=m.cost - least) for m in members])
+            self.junctions.add(node)
+            links.append(_Link(node, cost=least))
         return links
 
     def _spell(self, word: int, target: int) -> list[int]:
@@ -119,6 +149,7 @@ class _Expansion:
 
     def __init__(self, compiler: GraphCompiler, phone_graph: _PhoneGraph) -> None:
         self._compiler, self._phones, self._links = compiler, phone_graph.phones, phone_graph.links
+        self._junctions = phone_graph.junctions
         self._rows: list[ArcRow] = []
         self._num_states = 1
         self._hmms: dict[tuple[int, Pdfs, tuple[_Link, ...]], list[HmmEntry]] = {}
@@ -138,6 +169,10 @@ class _Expansion:
         return Fst.build(self._num_states, self._rows, finals)
 
     def _enter(self, node: int, left: int) -> list[HmmEntry]:
+        if (node, left) not in self._entries and node in self._junctions:
+            self._entries[node, left] = [(EPSILON, self._num_states)]
+            self._exits.append((self._num_states, left, tuple(self._links[node])))
+            self._num_states += 1
         if (node, left) not in self._entries:
             phone = self._phones[node]
             by_pdfs: dict[Pdfs, list[_Link]] = {}

@@ -1,4 +1,4 @@
-"""Model, alignment and graph directories."""
+"""Model and alignment directories."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from pyspk.acoustic import speaker_spread
 from pyspk.acoustic.graph import GraphCompiler
-from pyspk.acoustic.search import SearchGraph
+from pyspk.acoustic.speaker_spread import SpeakerSpread
 from pyspk.arrays import Ints, Utterances
-from pyspk.errors import InputError, concerning, listing
+from pyspk.errors import InputError, listing
 from pyspk.features.chain import FeatureChain
-from pyspk.kaldi.fst import Fst, encode_fst, read_fst
 from pyspk.kaldi.lang import Lang
 from pyspk.kaldi.model import AcousticModel, encode_model, read_model
 from pyspk.kaldi.stream import parse_number
@@ -20,9 +20,6 @@ from pyspk.kaldi.table import read_archive, write_archive
 from pyspk.kaldi.text import format_symbols, read_symbols, read_text
 from pyspk.kaldi.tree import Tree, encode_tree, read_tree
 from pyspk.output import Output, digest, is_present
-from pyspk.records import format_record, read_record
-
-GRAPH_RECORD = "graph.json"
 
 
 @dataclass(frozen=True)
@@ -33,25 +30,31 @@ class ModelDir:
     phones: Mapping[str, int]
     # Where `model` was trained on each speaker's own transform: its twin for speakers with none.
     speaker_independent: AcousticModel | None = None
+    spread: SpeakerSpread | None = None
 
     @classmethod
     def read(cls, directory: Path) -> Self:
         if not is_present(directory / "final.mdl"):
             raise InputError(f"{directory} is not a model directory: it has no final.mdl")
-        twin = directory / "final.alimdl"
-        return cls(
-            read_model(directory / "final.mdl"),
-            read_tree(directory / "tree"),
-            FeatureChain.read(directory),
-            read_symbols(directory / "phones.txt"),
-            read_model(twin) if is_present(twin) else None,
-        )
+        model, chain = read_model(directory / "final.mdl"), FeatureChain.read(directory)
+        if chain.output_dim != (dim := model.mixtures.dim):
+            raise InputError(f"{directory}: features have {chain.output_dim} dimensions, not {dim}")
+        twin_file = directory / "final.alimdl"
+        twin = read_model(twin_file) if is_present(twin_file) else None
+        if twin and twin.mixtures.means.shape != model.mixtures.means.shape:
+            raise InputError(f"{twin_file} has other Gaussians than final.mdl")
+        has_spread = is_present(directory / speaker_spread.FILE_NAME)
+        spread = SpeakerSpread.read(directory, dim) if has_spread else None
+        tree, phones = read_tree(directory / "tree"), read_symbols(directory / "phones.txt")
+        return cls(model, tree, chain, phones, twin, spread)
 
     def write(self, output: Output) -> None:
         output.write("final.mdl", encode_model(self.model))
         output.write("tree", encode_tree(self.tree))
         output.write("phones.txt", format_symbols(self.phones))
-        output.supersede(["final.alimdl"])
+        output.supersede(["final.alimdl", speaker_spread.FILE_NAME])
+        if self.spread:
+            self.spread.write(output)
         if self.speaker_independent:
             output.write("final.alimdl", encode_model(self.speaker_independent))
         self.chain.write_for_model(output)
@@ -106,24 +109,3 @@ def read_alignments(directory: Path, model: AcousticModel, utterances: Utterance
     if not np.isin(utterances.offsets[:-1], transitions.phone_starts(alignment)).all():
         raise InputError(f"{directory}: an alignment begins or ends in the middle of a phone")
     return alignment
-
-
-def write_graph(output: Output, graph: Fst, lang: Lang, model_dir: ModelDir) -> None:
-    output.write("HCLG.fst", encode_fst(graph))
-    output.write("words.txt", format_symbols(lang.words))
-    output.write("phones.txt", format_symbols(lang.phones))
-    output.write(GRAPH_RECORD, format_record({"states": model_dir.states_digest()}))
-
-
-def read_graph(directory: Path, model_dir: ModelDir) -> tuple[SearchGraph, dict[int, str]]:
-    """Our graph or Kaldi's, and the word that each of its labels stands for."""
-    if is_present(directory / GRAPH_RECORD):
-        record = read_record(directory / GRAPH_RECORD, "utils/mkgraph.sh", "states")
-        if record["states"] != model_dir.states_digest():
-            raise InputError(f"{directory} was made for another model; run utils/mkgraph.sh again")
-    words = {number: word for word, number in read_symbols(directory / "words.txt").items()}
-    fst = read_fst(directory / "HCLG.fst")
-    with concerning(directory):
-        if not np.isin(fst.arcs["olabel"], list(words)).all():
-            raise InputError("the graph has words that words.txt lacks")
-        return SearchGraph(fst, model_dir.model.transitions), words

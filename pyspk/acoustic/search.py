@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,17 +23,19 @@ ACOUSTIC_SCALE = 0.1
 TRANSITION_SCALE = 1.0
 SELF_LOOP_SCALE = 0.1
 ALIGNMENT_BEAM = 40.0
+DECODING_BEAM = 30.0  # Kaldi's 13 to 16 loses the best path of one word in 200
 SCORES_PER_BATCH = 200_000  # so that log-likelihoods are still cached when the search reads them
 
 
 class SearchGraph:
     """An HCLG graph in the form that the Viterbi kernel takes."""
 
-    def __init__(self, fst: Fst, transitions: Transitions) -> None:
+    def __init__(self, fst: Fst, transitions: Transitions, word_penalty: float = 0.0) -> None:
         self.fst = fst
         self.transition_ids, self.words, self._costs, self._targets = (
             np.ascontiguousarray(fst.arcs[name]) for name in ("ilabel", "olabel", "cost", "target")
         )
+        self._costs = self._costs + np.float32(word_penalty) * (self.words != EPSILON)
         if ((self.transition_ids < 0) | (self.transition_ids >= len(transitions.pdf))).any():
             raise InputError("the graph has transition-ids that the model lacks")
         arc_pdfs = transitions.pdf[self.transition_ids]
@@ -118,19 +122,27 @@ class Aligner:
             yield from ((graph, batch) for batch in graph.batches(np.array(indices), lengths))
 
 
-def decode(
-    graph: SearchGraph,
-    mixtures: Mixtures,
-    utterances: Utterances,
-    acoustic_scale: float,
-    beam: float,
-) -> dict[str, list[int] | None]:
-    """Each utterance's best word ids, or None where it is too short for any path."""
-    hypotheses: dict[str, list[int] | None] = {}
-    for indices in graph.batches(np.arange(len(utterances)), utterances.lengths):
-        batch = utterances.select(indices)
-        arcs, offsets, costs = graph.best_paths(batch, mixtures, acoustic_scale, beam)
-        paths = np.split(graph.words[arcs], offsets[1:-1])
-        for key, words, cost in zip(batch.keys, paths, costs, strict=True):
-            hypotheses[key] = words[words != EPSILON].tolist() if np.isfinite(cost) else None
-    return hypotheses
+class Hypothesis(NamedTuple):
+    words: list[int]
+    alignment: Ints  # a transition-id for each frame
+
+
+@dataclass(frozen=True)
+class Decoder:
+    graph: SearchGraph
+    acoustic_scale: float = ACOUSTIC_SCALE
+    beam: float = DECODING_BEAM
+
+    def decode(self, mixtures: Mixtures, utterances: Utterances) -> dict[str, Hypothesis | None]:
+        """Each utterance's best path, or None where it is too short for any."""
+        graph, hypotheses = self.graph, {}
+        for indices in graph.batches(np.arange(len(utterances)), utterances.lengths):
+            batch = utterances.select(indices)
+            arcs, offsets, costs = graph.best_paths(batch, mixtures, self.acoustic_scale, self.beam)
+            for key, path, cost in zip(
+                batch.keys, np.split(arcs, offsets[1:-1]), costs, strict=True
+            ):
+                words, labels = graph.words[path], graph.transition_ids[path]
+                best = Hypothesis(words[words != EPSILON].tolist(), labels[labels != EPSILON])
+                hypotheses[key] = best if np.isfinite(cost) else None
+        return hypotheses

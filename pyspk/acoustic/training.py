@@ -1,8 +1,8 @@
 """Viterbi training of monophones from a flat start, and of tied triphones from an alignment."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pyspk.acoustic.update import (
 )
 from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.kaldi.lang import Lang, Transcript
-from pyspk.kaldi.model import AcousticModel
+from pyspk.kaldi.model import AcousticModel, Mixtures
 from pyspk.kaldi.transitions import Transitions
 from pyspk.kaldi.tree import NO_PHONE, Tree
 from pyspk.parallel import progress
@@ -27,6 +27,10 @@ log = logging.getLogger(__name__)
 
 GROWING_SHARE = 0.75  # of the iterations add Gaussians; the rest let them settle
 NOTABLE_FALL = 0.05  # in log-likelihood per frame; splitting Gaussians can cost a little
+REFINING_ITERATIONS = (1, 2, 4, 6)
+
+# Given the model, the frames that it sees and their pdfs, it returns both in a better space.
+Refiner = Callable[[Mixtures, Floats, Ints], tuple[Mixtures, Floats]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ class Trained:
     tree: Tree
     alignment: Ints  # the one behind the last update
 
+    @property
+    def pdfs(self) -> Ints:
+        return self.model.transitions.pdf[self.alignment]
+
 
 def train_monophones(data: TrainingSet, schedule: Schedule) -> Trained:
     tree = monophone_tree(data.lang)
@@ -57,20 +65,25 @@ def train_monophones(data: TrainingSet, schedule: Schedule) -> Trained:
 
 
 def train_triphones(
-    data: TrainingSet, aligned_by: Transitions, alignment: Ints, leaves: int, schedule: Schedule
+    data: TrainingSet,
+    aligned_by: Transitions,
+    alignment: Ints,
+    leaves: int,
+    schedule: Schedule,
+    refine: Refiner | None = None,
 ) -> Trained:
     contexts, context_of = frame_contexts(aligned_by, alignment, data.utterances.offsets)
     tree = triphone_tree(data.lang, data.utterances, contexts, context_of, leaves)
     compiler = GraphCompiler(data.lang, tree, Transitions.for_tree(data.lang.topology, tree))
     pdfs = np.array([tree.pdf(*context) for context in contexts.tolist()])
-    return _train(data, compiler, pdfs[context_of], schedule)
+    return _train(data, compiler, pdfs[context_of], schedule, refine)
 
 
 def retrain_on(trained: Trained, frames: Floats, threads: int = 1) -> AcousticModel:
     """The same states, estimated on other features of the same speech: a `final.alimdl`."""
     model = trained.model
-    pdfs = model.transitions.pdf[trained.alignment]
-    mixtures = update_mixtures(model.mixtures, accumulate(model.mixtures, frames, pdfs, threads))
+    statistics = accumulate(model.mixtures, frames, trained.pdfs, threads)
+    mixtures = update_mixtures(model.mixtures, statistics)
     return AcousticModel(model.transitions, mixtures)
 
 
@@ -88,7 +101,13 @@ def _equal_durations(data: TrainingSet, compiler: GraphCompiler) -> Ints:
     ])  # fmt: skip
 
 
-def _train(data: TrainingSet, compiler: GraphCompiler, pdfs: Ints, schedule: Schedule) -> Trained:
+def _train(
+    data: TrainingSet,
+    compiler: GraphCompiler,
+    pdfs: Ints,
+    schedule: Schedule,
+    refine: Refiner | None = None,
+) -> Trained:
     frames, threads, transitions = data.utterances.frames, schedule.threads, compiler.transitions
     num_pdfs = int(transitions.pdf.max()) + 1
     mixtures = first_mixtures(accumulate_classes(frames, pdfs, num_pdfs, threads))
@@ -97,8 +116,14 @@ def _train(data: TrainingSet, compiler: GraphCompiler, pdfs: Ints, schedule: Sch
     growing = int(GROWING_SHARE * schedule.iterations)
     previous = -np.inf
     for iteration in progress(range(1, schedule.iterations + 1), "training", schedule.iterations):
-        alignment = aligner.align(model, data.utterances, data.transcripts, threads)
-        statistics = accumulate(model.mixtures, frames, transitions.pdf[alignment], threads)
+        utterances = data.utterances.with_frames(frames)
+        alignment = aligner.align(model, utterances, data.transcripts, threads)
+        pdfs = transitions.pdf[alignment]
+        if refine and iteration in REFINING_ITERATIONS:
+            mixtures, frames = refine(model.mixtures, frames, pdfs)
+            model = replace(model, mixtures=mixtures)
+            previous = -np.inf  # likelihoods of different features do not compare
+        statistics = accumulate(model.mixtures, frames, pdfs, threads)
         average = statistics.log_likelihood / len(frames)
         size = len(model.mixtures.weights)
         log.debug("iteration %d: %d Gaussians, log-likelihood %.4f", iteration, size, average)

@@ -17,6 +17,7 @@ from pyspk.kaldi.transitions import Transitions
 from pyspk.kaldi.tree import NO_PHONE, PDF_CLASS, Lookup, Node, Question, Tree
 
 LEFT, CENTRE, RIGHT, CLASS = range(4)  # columns of a context; the first three are tree keys too
+ASKED = (LEFT, RIGHT, CENTRE)  # the phones of one set can differ, as by their place in a word
 MIN_FRAMES_PER_LEAF = 50
 
 
@@ -101,7 +102,7 @@ class _Splitter:
         """The best gain in log-likelihood, and the key and the phones to ask about for it."""
         moments = self._moments[members]
         whole = moments.sum(axis=0)
-        sides = [self._questions[:, self._contexts[members, key]] for key in (LEFT, RIGHT)]
+        sides = [self._questions[:, self._contexts[members, key]] for key in ASKED]
         yes = np.concatenate(sides) @ moments
         no = whole - yes
         gains = self._fit(yes) + self._fit(no) - self._fit(whole)
@@ -109,7 +110,7 @@ class _Splitter:
         # Many questions split the seen contexts alike; rounding must not choose among them.
         best = int(np.argmax(gains >= gains.max() - 1e-6))
         side, question = divmod(best, len(self._questions))
-        return gains[best], (LEFT, RIGHT)[side], np.flatnonzero(self._questions[question]).tolist()
+        return gains[best], ASKED[side], np.flatnonzero(self._questions[question]).tolist()
 
     def _fit(self, moments: Floats) -> Floats:
         """The log-likelihood of frames under their own Gaussian, less what splits cannot change."""
@@ -137,7 +138,8 @@ class _Splitter:
             moments[kept] += moments[merged]
             questions.append(clusters[kept].copy())
             clusters, moments = np.delete(clusters, merged, 0), np.delete(moments, merged, 0)
-        table = np.array(questions[::-1])
+        extra = [np.isin(np.arange(clusters.shape[1]), phones) for phones in lang.extra_questions]
+        table = np.array(extra + questions[::-1])
         table[:, NO_PHONE] = table[:, lang.optional_silence]  # an edge sounds like a pause
         return table
 

@@ -30,9 +30,8 @@ def update_mixtures(old: Mixtures, statistics: Statistics) -> Mixtures:
     has_enough, divisor = counts >= MIN_FRAMES_TO_UPDATE, np.maximum(counts, 1.0)
     means = statistics.sums / divisor
     variances = np.maximum(statistics.squares / divisor - means**2, statistics.variance_floor())
-    pdfs = np.repeat(np.arange(old.num_pdfs), np.diff(old.starts))
     return Mixtures(
-        _shares(statistics.counts, pdfs, old.weights, WEIGHT_FLOOR),
+        _shares(statistics.counts, old.pdfs, old.weights, WEIGHT_FLOOR),
         np.where(has_enough, means, old.means),
         np.where(has_enough, variances, old.variances),
         old.starts,

@@ -1,1 +1,1 @@
-"""Speaker adaptation: ICA feature transforms, their smoothing, and MLLR."""
+"""Speaker adaptation: ICA feature transforms and their smoothing, fMLLR, MLLR and MAP."""

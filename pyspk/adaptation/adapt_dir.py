@@ -2,63 +2,114 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from pyspk.acoustic.affine import identity, square
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.adaptation.speaker import Speaker
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
 from pyspk.features.chain import FeatureChain
-from pyspk.kaldi.table import read_archive, write_archive
-from pyspk.kaldi.text import format_keyed
+from pyspk.kaldi.table import encode_matrix, read_archive, read_matrix, write_archive
 from pyspk.output import Output
 from pyspk.records import format_record, read_record
 
 RECORD = "adaptation.json"
 ICA_ARCHIVE = "ica.ark"
-MEANS_ARCHIVE = "mean_transforms.ark"  # not trans.*: transform-feats must never be given these
+UNADAPTED_TRANSFORM = "unadapted.mat"
+# By field of Speaker. None is trans.*: transform-feats must never be given a part alone.
+ARCHIVES = {
+    "w_smooth": ICA_ARCHIVE,
+    "feature_transform": "fmllr.ark",
+    "mean_transforms": "mean_transforms.ark",
+    "variance_scales": "variance_scales.ark",
+    "mean_offsets": "mean_offsets.ark",
+}
 
 
 def write_transforms(
     output: Output, name: str, matrices: Iterable[tuple[str, Floats | None]]
 ) -> bool:
-    """Writes the matrices that there are, and says whether there were any."""
-    entries = [(key, matrix.astype(np.float32)) for key, matrix in matrices if matrix is not None]
+    """Writes the matrices that there are, and says whether there were any. A stack becomes one."""
+    entries = [
+        (key, matrix.reshape(-1, matrix.shape[-1]).astype(np.float32))
+        for key, matrix in matrices
+        if matrix is not None
+    ]
     if entries:
         write_archive(output, name, entries)
     return bool(entries)
 
 
 def write_speakers(output: Output, speakers: Mapping[str, Speaker], model_dir: ModelDir) -> None:
-    items = speakers.items()
+    """The speakers must come from one Estimator."""
+    items = sorted(speakers.items())
+    classes = items[0][1].classes
     record = {
         "model": model_dir.means_digest(),
-        "ica": write_transforms(output, ICA_ARCHIVE, ((k, s.w_smooth) for k, s in items)),
-        "mllr": write_transforms(output, MEANS_ARCHIVE, ((k, s.mean_transform) for k, s in items)),
+        "archives": [
+            name
+            for part, name in ARCHIVES.items()
+            if write_transforms(output, name, ((key, getattr(s, part)) for key, s in items))
+        ],
+        "backoff": {key: speaker.backoff for key, speaker in items},
+        "classes": None if classes is None else classes.tolist(),
     }
     output.write(RECORD, format_record(record))
-    if record["ica"]:
-        output.write("alpha", format_keyed({key: f"{speaker.alpha:g}" for key, speaker in items}))
+    # Kaldi gives final.mdl to every speaker, and that may expect a transform.
+    usual = identity(model_dir.chain.output_dim)
+    if model_dir.speaker_independent and model_dir.spread:
+        usual = model_dir.spread.mean
+    output.write(UNADAPTED_TRANSFORM, encode_matrix(usual))
     model_dir.chain.write(output)
 
 
 def read_speakers(directory: Path, model_dir: ModelDir | None = None) -> dict[str, Speaker]:
     """Each speaker's transforms. They are refused if they were not estimated for `model_dir`."""
-    record = read_record(directory / RECORD, "steps/adapt.sh", "model", "ica", "mllr")
+    required = ("model", "archives", "backoff", "classes")
+    record = read_record(directory / RECORD, "steps/adapt.sh", *required)
     if model_dir and record["model"] != model_dir.means_digest():
         raise InputError(f"{directory} was estimated for another model; run steps/adapt.sh again")
-    chain = FeatureChain.read(directory)
+    chain, classes = FeatureChain.read(directory), record["classes"]
+    dim, count = chain.output_dim, max(classes or [0]) + 1
+    shapes = {
+        "w_smooth": (chain.dim, chain.dim),
+        "feature_transform": (dim, dim + 1),
+        "mean_transforms": (count, dim, dim + 1),
+        "variance_scales": (count, dim),
+        "mean_offsets": model_dir.model.mixtures.means.shape if model_dir else (-1, dim),
+    }
+    fields: dict[str, dict[str, Any]] = {
+        key: {"backoff": tuple(shares), "classes": classes and np.array(classes)}
+        for key, shares in record["backoff"].items()
+    }
+    for part, name in ARCHIVES.items():
+        if name not in record["archives"]:
+            continue
+        found, shape = dict(read_archive(directory / name)), shapes[part]
+        if found.keys() != fields.keys():
+            raise InputError(f"{directory}: {name} and {RECORD} differ in speakers")
+        for key, matrix in found.items():
+            rows = np.prod(shape[:-1]) if shape[0] > 0 else len(matrix)
+            if matrix.shape != (rows, shape[-1]) or not np.isfinite(matrix).all():
+                raise InputError(f"{directory / name}: {key} needs {rows} x {shape[-1]} numbers")
+            fields[key][part] = matrix.reshape(shape)
+    return {key: Speaker(**parts) for key, parts in fields.items()}
 
-    def matrices(name: str, shape: tuple[int, ...]) -> dict[str, Floats]:
-        found = dict(read_archive(directory / name))
-        for speaker, matrix in found.items():
-            if matrix.shape != shape or not np.isfinite(matrix).all():
-                raise InputError(f"{directory / name}: {speaker} needs a finite {shape} matrix")
-        return found
 
-    ica = matrices(ICA_ARCHIVE, (chain.dim, chain.dim)) if record["ica"] else {}
-    means = matrices(MEANS_ARCHIVE, chain.kaldi_transform(None).shape) if record["mllr"] else {}
-    if ica and means and ica.keys() != means.keys():
-        raise InputError(f"{directory}: {ICA_ARCHIVE} and {MEANS_ARCHIVE} differ in speakers")
-    return {key: Speaker(ica.get(key), means.get(key)) for key in ica | means}
+def kaldi_transforms(directory: Path, names: Iterable[str]) -> tuple[dict[str, Floats], list[str]]:
+    """What Kaldi must apply after the feature chain for each speaker, and who is unadapted."""
+    speakers, chain = read_speakers(directory), FeatureChain.read(directory)
+    if any(speaker.changes_model for speaker in speakers.values()):
+        raise InputError(
+            f"{directory} also changes the model, which a feature transform cannot carry; "
+            "run steps/adapt.sh with --feature-only"
+        )
+    transforms = dict.fromkeys(names, read_matrix(directory / UNADAPTED_TRANSFORM))
+    for name in transforms.keys() & speakers.keys():
+        transforms[name] = chain.kaldi_transform(speakers[name].w_smooth)
+        if (fmllr := speakers[name].feature_transform) is not None:
+            transforms[name] = fmllr @ square(transforms[name])
+    return transforms, [name for name in transforms if name not in speakers]

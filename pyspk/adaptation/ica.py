@@ -25,7 +25,12 @@ SAMPLING_ERRORS = 3.0
 
 def learn_w_si(frames: Floats, tolerance: float = TOLERANCE) -> Floats:
     """The speaker-independent matrix, from the pooled (N, D) frames of many speakers."""
-    cepstra = _centred_cepstra(frames)
+    return _passing_energy(learn_unmixing(frames[:, 1:], tolerance))
+
+
+def learn_unmixing(frames: Floats, tolerance: float) -> Floats:
+    """The square matrix that makes all the columns of `frames` independent."""
+    cepstra = _centred(frames)
     whitening = _whitening(cepstra)
     if whitening is None:
         raise InputError(
@@ -39,7 +44,7 @@ def learn_w_si(frames: Floats, tolerance: float = TOLERANCE) -> Floats:
             f"{residual:.2g}, and the tolerance {tolerance:g}"
         )
     log.info("Infomax converged in %d iterations on %d frames", iterations, len(frames))
-    return _passing_energy(unmixing)
+    return unmixing
 
 
 def learn_w_sd(frames: Floats, w_si: Floats) -> Floats:
@@ -47,7 +52,7 @@ def learn_w_sd(frames: Floats, w_si: Floats) -> Floats:
 
     It starts from `w_si` without whitening again, so that the rows of the two correspond.
     """
-    cepstra = _centred_cepstra(frames)
+    cepstra = _centred(frames[:, 1:])
     if _whitening(cepstra) is None:
         return w_si
     tolerance = SAMPLING_ERRORS / np.sqrt(len(frames))
@@ -69,8 +74,7 @@ def learn_w_smooth(frames: Floats, w_si: Floats, alpha: float) -> Floats:
     return w_si if w_sd is w_si else smooth(w_si, w_sd, alpha)
 
 
-def _centred_cepstra(frames: Floats) -> Floats:
-    cepstra = frames[:, 1:]
+def _centred(cepstra: Floats) -> Floats:
     return np.ascontiguousarray(cepstra - cepstra.mean(axis=0, dtype=np.float64), np.float32)
 
 

@@ -1,56 +1,89 @@
-"""Maximum-likelihood linear regression of a model's means: mean' = A mean + b."""
+"""Maximum-likelihood linear regression of a model: mean' = A mean + b, and scaled variances."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from pyspk.acoustic.statistics import Statistics
-from pyspk.arrays import Floats
-from pyspk.kaldi.model import Mixtures
+from pyspk.acoustic.affine import Prior, fit_transform, flat_prior, free_entries, transformed
+from pyspk.acoustic.statistics import TransformStatistics, weighted_scatter
+from pyspk.arrays import Floats, Ints
+from pyspk.kaldi.model import AcousticModel, Mixtures
 
-FORMS = ("full", "diag")
-# A full matrix has 1,560 parameters, which a few words cannot fix. So the speaker is credited
-# with this many extra frames, spread over all Gaussians, that lie on the unadapted means.
-PRIOR_FRAMES = 500.0
-RIDGE = 1e-8  # relative; for models with fewer Gaussians than dimensions
-
-
-class MeanRegression:
-    """Estimates transforms [A b] of one model's means, with A full or diagonal."""
-
-    def __init__(self, mixtures: Mixtures, form: str, prior_frames: float = PRIOR_FRAMES) -> None:
-        self._mixtures = mixtures
-        self._prior_count = prior_frames / len(mixtures.weights)
-        self._extended = np.column_stack([mixtures.means, np.ones(len(mixtures.means))])
-        size = mixtures.dim + 1
-        # Row i of the transform has a normal matrix: a weighted sum of the extended means' outer
-        # products. Only the entries that the form uses are worked out, and each only once.
-        if form == "full":
-            self._free = np.tile(np.arange(size), (size - 1, 1))
-            left, right = np.triu_indices(size)
-        else:
-            self._free = np.column_stack([np.arange(size - 1), np.full(size - 1, size - 1)])
-            left, right = np.nonzero(np.eye(size, dtype=bool) | (np.arange(size) == size - 1))
-        self._products = self._extended[:, left] * self._extended[:, right]
-        entry_of = np.zeros((size, size), np.int64)
-        entry_of[left, right] = entry_of[right, left] = np.arange(len(left))
-        self._rows = np.arange(size - 1)[:, None]
-        self._entries = entry_of[self._free[:, :, None], self._free[:, None, :]]
-
-    def estimate(self, statistics: Statistics) -> Floats:
-        """D x (D + 1), with the bias last."""
-        mixtures, counts = self._mixtures, statistics.counts[:, None]
-        weights = (counts + self._prior_count) / mixtures.variances
-        normal = (weights.T @ self._products)[self._rows[:, :, None], self._entries]
-        diagonal = np.einsum("ijj->ij", normal)
-        diagonal += RIDGE * (diagonal + RIDGE)
-        # Solved for the change from the identity, which is what the prior and the ridge pull to.
-        residuals = (statistics.sums - counts * mixtures.means) / mixtures.variances
-        pull = (residuals.T @ self._extended)[self._rows, self._free]
-        transform = np.eye(mixtures.dim, mixtures.dim + 1)
-        transform[self._rows, self._free] += np.linalg.solve(normal, pull[:, :, None])[:, :, 0]
-        return transform
+MIN_FRAMES_WITHOUT_PRIOR = 500  # for a class's own transform, or for fMLLR; as in Kaldi
+VARIANCE_PRIOR_FRAMES = 1000.0
+SMALLEST_VARIANCE_SCALE = 0.1
 
 
-def transform_means(mixtures: Mixtures, transform: Floats) -> Mixtures:
-    return replace(mixtures, means=mixtures.means @ transform[:, :-1].T + transform[:, -1])
+def regression_classes(model: AcousticModel, silences: Collection[int], count: int) -> Ints:
+    """A class for each pdf. Silence comes off first; then the widest class is halved each time."""
+    mixtures, transitions = model.mixtures, model.transitions
+    centres = mixtures.centres / np.sqrt(mixtures.variances.mean(axis=0))
+    classes = np.zeros(mixtures.num_pdfs, np.int32)
+    if count > 1:
+        classes[transitions.pdf[np.isin(transitions.phone, list(silences))]] = 1
+        classes -= classes.min()
+    for new in range(classes.max() + 1, count):
+        members = [np.flatnonzero(classes == number) for number in range(new)]
+        widest = max(members, key=lambda pdfs: len(pdfs) * centres[pdfs].var(axis=0).sum())
+        offsets = centres[widest] - centres[widest].mean(axis=0)
+        beyond = offsets @ np.linalg.svd(offsets, full_matrices=False)[2][0] > 0
+        if beyond.all() or not beyond.any():
+            break
+        classes[widest[beyond]] = new
+    return classes
+
+
+def prior_of_frames(mixtures: Mixtures, frames: float) -> Prior:
+    """As if the speaker had `frames` more frames, spread over the unadapted means."""
+    weights = frames / len(mixtures.weights) / mixtures.variances
+    return replace(
+        flat_prior(mixtures.dim), row_precisions=weighted_scatter(mixtures.means, weights)
+    )
+
+
+def estimate_mllr(
+    mixtures: Mixtures, sums: Floats, classes: Ints, form: str, prior: Prior
+) -> Floats:
+    """(classes, D, D + 1), from each Gaussian's sum of frames with its count last.
+
+    The whole model gets a transform first. Each class's is then shrunk towards that one.
+    """
+    free, class_of = free_entries(form, mixtures.dim), classes[mixtures.pdfs]
+    equations = []
+    for number in range(classes.max() + 1):
+        seen = np.flatnonzero((class_of == number) & (sums[:, -1] > 0))
+        means, precisions = mixtures.means[seen], 1 / mixtures.variances[seen]
+        linear = (sums[seen, :-1] * precisions).T @ np.column_stack([means, np.ones(len(seen))])
+        equations.append((weighted_scatter(means, sums[seen, -1:] * precisions), linear))
+    normals, linears = zip(*equations, strict=True)
+    shared = fit_transform(np.sum(normals, axis=0), np.sum(linears, axis=0), 0, free, prior)
+    if len(equations) == 1:
+        return shared[None]
+    prior = Prior(shared, prior.row_precisions, prior.directions[:0])
+    needed = 0 if prior.row_precisions.any() else MIN_FRAMES_WITHOUT_PRIOR
+    frames = np.bincount(class_of, sums[:, -1])
+    return np.array([
+        fit_transform(normal, linear, 0, free, prior) if count > needed else shared
+        for normal, linear, count in zip(normals, linears, frames, strict=True)
+    ])  # fmt: skip
+
+
+def regressed_means(mixtures: Mixtures, classes: Ints, transforms: Floats) -> Floats:
+    means, class_of = np.empty_like(mixtures.means), classes[mixtures.pdfs]
+    for number, transform in enumerate(transforms):
+        means[class_of == number] = transformed(mixtures.means[class_of == number], transform)
+    return means
+
+
+def estimate_variance_scales(
+    mixtures: Mixtures, statistics: TransformStatistics, classes: Ints, feature_transform: Floats
+) -> Floats:
+    """(classes, D): by how much the variances must grow to fit frames about the means."""
+    sums, counts = statistics.sums @ feature_transform.T, statistics.sums[:, -1:]
+    errors = np.einsum("ij,cijk,ik->ci", feature_transform, statistics.scatter, feature_transform)
+    about_means = mixtures.means * (counts * mixtures.means - 2 * sums) / mixtures.variances
+    np.add.at(errors, classes[mixtures.pdfs], about_means)
+    frames = np.bincount(classes[mixtures.pdfs], counts[:, 0])[:, None]
+    scales = (errors + VARIANCE_PRIOR_FRAMES) / (frames + VARIANCE_PRIOR_FRAMES)
+    return np.maximum(scales, SMALLEST_VARIANCE_SCALE)

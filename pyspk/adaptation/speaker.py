@@ -1,99 +1,62 @@
-"""Adapting to one speaker: the smoothed ICA matrix, the choice of alpha, and MLLR."""
+"""All that adaptation knows of a speaker, and how it changes the features and the model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyspk.acoustic.search import Aligner
-from pyspk.acoustic.statistics import accumulate
-from pyspk.adaptation.ica import learn_w_sd, smooth
-from pyspk.adaptation.mllr import MeanRegression, transform_means
+from pyspk.acoustic.affine import transformed
+from pyspk.acoustic.model_dir import ModelDir
+from pyspk.adaptation.mllr import regressed_means
 from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.features.chain import FeatureChain
-from pyspk.kaldi.lang import Transcript
-from pyspk.kaldi.model import AcousticModel, Mixtures
-
-ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0)
-MLLR_PASSES = 2  # the second aligns with the means that the first adapted
-CROSS_VALIDATION_PARTS = 5
+from pyspk.kaldi.model import AcousticModel
 
 
 @dataclass(frozen=True)
 class Speaker:
-    """All that was estimated for a speaker. ICA and MLLR are each optional."""
+    """Each part is optional. They apply in this order; with none, the speaker is unadapted."""
 
-    w_smooth: Floats | None = None
-    mean_transform: Floats | None = None
-    alpha: float | None = None
+    w_smooth: Floats | None = None  # in place of W_SI
+    feature_transform: Floats | None = None  # fMLLR, (D, D + 1)
+    classes: Ints | None = None  # of each pdf, for the next two
+    mean_transforms: Floats | None = None  # MLLR, (classes, D, D + 1)
+    variance_scales: Floats | None = None  # (classes, D)
+    mean_offsets: Floats | None = None  # MAP, (Gaussians, D)
+    # After speaker-adaptive training, final.mdl suits only a speaker who is well known. These are
+    # the shares of the way from its means and its variances to those of final.alimdl.
+    backoff: tuple[float, float] = (0.0, 0.0)
 
-    def mixtures(self, unadapted: Mixtures) -> Mixtures:
-        transform = self.mean_transform
-        return unadapted if transform is None else transform_means(unadapted, transform)
+    @property
+    def changes_features(self) -> bool:
+        return self.w_smooth is not None or self.feature_transform is not None
 
+    @property
+    def changes_model(self) -> bool:
+        parts = (self.mean_transforms, self.variance_scales, self.mean_offsets)
+        return any(part is not None for part in parts) or any(self.backoff)
 
-@dataclass(frozen=True)
-class Adapter:
-    model: AcousticModel
-    chain: FeatureChain
-    aligner: Aligner
-    regression: MeanRegression | None
+    def features(self, chain: FeatureChain, statics: Utterances) -> Utterances:
+        return self.transform(chain.finish(statics, self.w_smooth))
 
-    def adapt(
-        self,
-        statics: Utterances,
-        transcripts: Sequence[Transcript],
-        alphas: Sequence[float] = ALPHAS,
-    ) -> Speaker:
-        """Adapts on normalised static features. Of several alphas, it takes the likeliest.
+    def transform(self, features: Utterances) -> Utterances:
+        """The part that follows the feature chain."""
+        if self.feature_transform is None:
+            return features
+        return features.with_frames(transformed(features.frames, self.feature_transform))
 
-        Likelihood on the speech that W_SD was fitted to favours large alphas, the more so the
-        less speech there is. So each alpha is judged on speech that its transforms did not see.
-        """
-        w_si = self.chain.w_si
-        if w_si is None:
-            return self._fit(statics, transcripts, None, None)[0]
-        w_sd = learn_w_sd(statics.frames, w_si) if any(alphas) else w_si
-        if w_sd is w_si:
-            alphas = [0.0]
-        fits = [self._fit(statics, transcripts, smooth(w_si, w_sd, a), a) for a in alphas]
-        if len(fits) == 1:
-            return fits[0][0]
-
-        num_frames = len(statics.frames)
-        part_of = np.arange(num_frames) * CROSS_VALIDATION_PARTS // num_frames
-        scores = np.zeros(len(alphas))
-        for part in range(CROSS_VALIDATION_PARTS):
-            held_out, seen = part_of == part, part_of != part
-            w_seen = learn_w_sd(statics.frames[seen], w_si)
-            for index, (alpha, (_, pdfs)) in enumerate(zip(alphas, fits, strict=True)):
-                unmixing = smooth(w_si, w_seen, alpha)
-                frames = self.chain.finish(statics, unmixing).frames
-                transform = self._regress(self.model.mixtures, frames[seen], pdfs[seen])
-                mixtures = Speaker(mean_transform=transform).mixtures(self.model.mixtures)
-                scores[index] += accumulate(
-                    mixtures, frames[held_out], pdfs[held_out]
-                ).log_likelihood
-                scores[index] += held_out.sum() * self.chain.log_jacobian(unmixing)
-        return fits[int(np.argmax(scores))][0]
-
-    def _fit(
-        self,
-        statics: Utterances,
-        transcripts: Sequence[Transcript],
-        w_smooth: Floats | None,
-        alpha: float | None,
-    ) -> tuple[Speaker, Ints]:
-        """MLLR on the features that `w_smooth` gives. Also returns each frame's pdf."""
-        features, transitions = self.chain.finish(statics, w_smooth), self.model.transitions
-        speaker = Speaker(w_smooth, None, alpha)
-        for _ in range(MLLR_PASSES if self.regression else 1):
-            model = AcousticModel(transitions, speaker.mixtures(self.model.mixtures))
-            pdfs = transitions.pdf[self.aligner.align(model, features, transcripts)]
-            speaker = Speaker(w_smooth, self._regress(model.mixtures, features.frames, pdfs), alpha)
-        return speaker, pdfs
-
-    def _regress(self, mixtures: Mixtures, frames: Floats, pdfs: Ints) -> Floats | None:
-        if self.regression is None:
-            return None
-        return self.regression.estimate(accumulate(mixtures, frames, pdfs))
+    def model(self, model_dir: ModelDir) -> AcousticModel:
+        base = model_dir.model if self.changes_features else model_dir.unadapted
+        if not self.changes_model:
+            return base
+        mixtures, twin = base.mixtures, model_dir.unadapted.mixtures
+        means: Floats = mixtures.means + self.backoff[0] * (twin.means - mixtures.means)
+        variances = mixtures.variances + self.backoff[1] * (twin.variances - mixtures.variances)
+        if self.classes is not None and self.mean_transforms is not None:
+            means = regressed_means(
+                replace(mixtures, means=means), self.classes, self.mean_transforms
+            )
+        if self.classes is not None and self.variance_scales is not None:
+            variances = variances * np.take(self.variance_scales, self.classes[mixtures.pdfs], 0)
+        if self.mean_offsets is not None:
+            means = means + self.mean_offsets
+        return replace(base, mixtures=replace(mixtures, means=means, variances=variances))

@@ -2,21 +2,26 @@
 
 import logging
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
+from pyspk.acoustic.affine import FORMS
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.search import Aligner
-from pyspk.adaptation.adapt_dir import read_speakers, write_speakers, write_transforms
-from pyspk.adaptation.mllr import FORMS, PRIOR_FRAMES, MeanRegression
-from pyspk.adaptation.speaker import ALPHAS, Adapter, Speaker
+from pyspk.adaptation.adapt_dir import kaldi_transforms, write_speakers, write_transforms
+from pyspk.adaptation.adapter import ALPHAS, Adapted, Adapter, Labeller, supervised, unsupervised
+from pyspk.adaptation.estimator import Estimator, Plan
 from pyspk.cli import arguments
 from pyspk.cli.command import Step
 from pyspk.cli.ica import warn_of_unused_alpha
+from pyspk.cli.search_options import add_search_options, chosen_decoder
 from pyspk.errors import InputError, concerning, listing
-from pyspk.features.chain import FeatureChain
 from pyspk.features.store import speaker_indices
 from pyspk.kaldi.data_dir import DataDir
-from pyspk.kaldi.lang import read_lang
-from pyspk.output import Output
+from pyspk.kaldi.lang import Lang, read_lang
+from pyspk.kaldi.text import format_keyed, format_rows
+from pyspk.output import Output, is_present
 from pyspk.parallel import progress, thread_map
 
 log = logging.getLogger(__name__)
@@ -26,81 +31,164 @@ def _alpha(text: str) -> float | str:
     return text if text == "auto" else arguments.fraction(text)
 
 
-class Adapt(Step):
-    """Adapts a model to each speaker of a transcribed data directory.
+def _map_frames(text: str) -> float | str:
+    return text if text == "none" else arguments.positive(text)
 
-    With a model that was trained with --ica-dir, a speaker gets the feature transform W_smooth
-    (ica.ark). MLLR then transforms the model's means (mean_transforms.ark).
+
+class Adapt(Step):
+    """Adapts a model to each speaker of a data directory, from one word of speech up.
+
+    In turn it estimates W_smooth (if the model was trained with --ica-dir and deltas), fMLLR, MLLR
+    and MAP. Each transform is shrunk towards the prior that training learned, the less the more
+    speech there is. summary.txt says what each speaker got.
+
+    It goes by the transcripts in data/text. With --graph-dir, or if there are no transcripts, it
+    goes by what it recognises, and leaves out MLLR and MAP, which would learn its errors.
 
     Example: steps/adapt.sh data/adapt data/lang exp/tri exp/tri/adapt
              steps/decode.sh --adapt-dir exp/tri/adapt exp/tri/graph data/test exp/tri/decode
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
+        add, forms = parser.add_argument, (*FORMS, "none")
+        arguments.add_switch(parser, "--feature-only", "keep to what Kaldi's decoder can apply")
+        add(
+            "--graph-dir",
+            type=arguments.directory,
+            help="adapt unsupervised, with this graph (without transcripts: model-dir/graph)",
+        )
+        add(
             "--alpha",
             type=_alpha,
             default="auto",
             help="0 is W_SI, 1 is W_SD; auto cross-validates on each speaker's adaptation speech",
         )
-        parser.add_argument(
+        add("--fmllr", choices=forms, default=Plan.fmllr, help="the transform of the features")
+        add(
             "--mllr",
-            choices=(*FORMS, "none"),
-            default="full",
-            help="the form of the mean transform",
+            choices=forms,
+            help=f"the transforms of the means (default: {Plan.mllr}; unsupervised, none)",
         )
-        parser.add_argument(
+        add(
+            "--classes",
+            type=arguments.positive_count,
+            default=Plan.classes,
+            help="the most regression classes of MLLR",
+        )
+        arguments.add_switch(parser, "--variances", "scale the variances of each class too")
+        add(
+            "--map-frames",
+            type=_map_frames,
+            help="the weight of each Gaussian's mean in MAP, or none "
+            f"(default: {Plan.map_frames:g}; unsupervised, none)",
+        )
+        add(
             "--prior-frames",
             type=arguments.non_negative,
-            default=PRIOR_FRAMES,
-            help="the weight of the unadapted means in MLLR; 0 is plain maximum likelihood",
+            help="in place of the learned prior, give the unadapted model the weight of so many "
+            "frames; 0 is plain maximum likelihood",
         )
+        add_search_options(parser)
         arguments.add_job_options(parser)
         arguments.add_directories(parser, "data", "lang", "model-dir", out="adapt-dir")
 
     def run(self, args: Namespace, output: Output) -> str:
-        data, lang, model_dir = (
-            DataDir(args.data),
-            read_lang(args.lang),
-            ModelDir.read(args.model_dir),
-        )
-        model, chain, uses_mllr = model_dir.model, model_dir.chain, args.mllr != "none"
-        if chain.w_si is None and (args.alpha not in ("auto", 0) or not uses_mllr):
-            raise InputError(
-                f"{args.model_dir} was trained without --ica-dir, so only MLLR can adapt it"
-            )
-        regression = (
-            MeanRegression(model.mixtures, args.mllr, args.prior_frames) if uses_mllr else None
-        )
-        adapter = Adapter(model, chain, Aligner(model_dir.compiler(lang)), regression)
-        transcripts, statics = lang.encode_transcripts(data.transcripts()), chain.read_statics(data)
+        data, lang = DataDir(args.data), read_lang(args.lang)
+        model_dir = ModelDir.read(args.model_dir)
+        model_dir.check_phones(lang)
+        is_supervised = args.graph_dir is None and data.has("text")
+        plan, w_si = _plan(args, model_dir, is_supervised), model_dir.chain.speaker_ica_start
+        adapter = Adapter(Estimator(model_dir, lang.context_independent, plan, w_si is not None))
+        labeller_of, manner = _labellers(args, data, lang, model_dir, is_supervised)
+        statics = model_dir.chain.read_statics(data)
         groups = speaker_indices(data, statics)
         alphas = ALPHAS if args.alpha == "auto" else [args.alpha]
 
-        def adapt(indices: list[int]) -> Speaker:
+        def adapt(indices: list[int]) -> Adapted:
+            speech, labeller = statics.select(indices), labeller_of(indices)
             with concerning(args.data):
-                return adapter.adapt(
-                    statics.select(indices), [transcripts[i] for i in indices], alphas
-                )
+                if w_si is None:
+                    return adapter.fit(speech, labeller)
+                return adapter.fit_with_ica(speech, labeller, w_si, alphas)
 
-        adapted = progress(thread_map(adapt, groups.values(), args.nj), "adapting", len(groups))
-        speakers = dict(zip(groups, adapted, strict=True))
-        if 0 not in alphas:
-            warn_of_unused_alpha([name for name in speakers if speakers[name].alpha == 0])
+        results = progress(thread_map(adapt, groups.values(), args.nj), "adapting", len(groups))
+        adapted = dict(zip(groups, results, strict=True))
+        if unused := [key for result in adapted.values() for key in result.unused]:
+            log.warning("too short for any word, and not used: %s", listing(unused))
+        speakers = {name: result.speaker for name, result in adapted.items() if result.frames}
+        if not speakers:
+            raise InputError(f"{args.data}: every utterance is too short for any word")
         write_speakers(output, speakers, model_dir)
-        lines, lengths = ["speaker utterances frames alpha mllr"], statics.lengths
-        for name, indices in groups.items():
-            alpha = "-" if speakers[name].alpha is None else f"{speakers[name].alpha:g}"
-            lines.append(f"{name} {len(indices)} {lengths[indices].sum()} {alpha} {args.mllr}")
-        output.write("summary.txt", "\n".join(lines) + "\n")
-        return f"{len(speakers)} speakers on {len(statics.frames)} frames"
+        if w_si is not None:
+            output.write("alpha", format_keyed({n: f"{adapted[n].alpha:g}" for n in speakers}))
+            if 0 not in alphas:
+                warn_of_unused_alpha([name for name in speakers if adapted[name].alpha == 0])
+        rows = [
+            (name, len(groups[name]) - len(result.unused), result.frames, *_parts(result, plan))
+            for name, result in adapted.items()
+        ]
+        header = "speaker utterances frames alpha fmllr mllr classes variances map_gaussians"
+        output.write("summary.txt", format_rows([[header], *rows]))
+        frames = sum(result.frames for result in adapted.values())
+        return f"{len(speakers)} speakers on {frames} frames, {manner}"
+
+
+def _plan(args: Namespace, model_dir: ModelDir, is_supervised: bool) -> Plan:
+    plan = Plan(classes=args.classes, prior_frames=args.prior_frames)
+    if args.feature_only or not is_supervised:
+        plan = plan.feature_only()
+    chosen: dict[str, Any] = {
+        name: None if value == "none" else value
+        for name in ("fmllr", "mllr", "variances", "map_frames")
+        if (value := getattr(args, name))
+    }
+    plan = replace(plan, **chosen)
+    if args.feature_only and plan.changes_model:
+        raise InputError("--mllr, --variances and --map-frames do not go with --feature-only")
+    if model_dir.chain.speaker_ica_start is None:
+        if args.alpha not in ("auto", 0):
+            raise InputError(
+                f"{args.model_dir} was trained without --ica-dir, or with LDA, so it takes no "
+                "W_smooth. For LDA, transform all the data with steps/apply_ica.sh"
+            )
+        if not (plan.fmllr or plan.changes_model):
+            raise InputError("these options leave nothing to estimate")
+    return plan
+
+
+def _labellers(
+    args: Namespace, data: DataDir, lang: Lang, model_dir: ModelDir, is_supervised: bool
+) -> tuple[Callable[[list[int]], Labeller], str]:
+    """What labels the utterances at some indices, and a word for how."""
+    if is_supervised:
+        aligner = Aligner(model_dir.compiler(lang))
+        transcripts = lang.encode_transcripts(data.transcripts())
+        return lambda indices: supervised(aligner, [transcripts[i] for i in indices]), "supervised"
+    graph_dir = args.graph_dir or args.model_dir / "graph"
+    if not is_present(graph_dir):
+        raise InputError(f"{args.data} has no text; to adapt without it, give --graph-dir")
+    labeller = unsupervised(chosen_decoder(args, graph_dir, model_dir)[0])
+    return lambda _: labeller, f"unsupervised with {graph_dir}"
+
+
+def _parts(adapted: Adapted, plan: Plan) -> list[object]:
+    speaker = adapted.speaker
+    parts = [
+        adapted.alpha is not None and f"{adapted.alpha:g}",
+        speaker.feature_transform is not None and plan.fits_fmllr(adapted.frames) and plan.fmllr,
+        speaker.mean_transforms is not None and plan.mllr,
+        speaker.classes is not None and speaker.classes.max() + 1,
+        speaker.variance_scales is not None and "scaled",
+        speaker.mean_offsets is not None and speaker.mean_offsets.any(axis=1).sum(),
+    ]
+    return [part if part and adapted.frames else "-" for part in parts]
 
 
 class ExportTransforms(Step):
     """Writes speakers' feature transforms as trans.1, for the --transform-dir of Kaldi's scripts.
 
-    Every speaker of `data` gets one; for a speaker who was not adapted it is the identity. Mean
-    transforms cannot be exported, so adapt with --mllr none.
+    Every speaker of `data` gets one. For a speaker who was not adapted it is the training
+    speakers' average, or the identity if they had none. Adapt with --feature-only.
 
     Example: steps/export_transforms.sh exp/tri/adapt data/test exp/tri/transforms
     """
@@ -109,18 +197,11 @@ class ExportTransforms(Step):
         arguments.add_directories(parser, "adapt-dir", "data", out="out-dir")
 
     def run(self, args: Namespace, output: Output) -> str:
-        speakers, names = read_speakers(args.adapt_dir), DataDir(args.data).spk2utt
-        if any(speaker.mean_transform is not None for speaker in speakers.values()):
-            raise InputError(
-                f"{args.adapt_dir} also transforms the means, which a feature transform cannot "
-                "carry; run steps/adapt.sh with --mllr none"
-            )
-        if unadapted := [name for name in names if name not in speakers]:
-            log.warning("no adaptation for %s: they get the identity", listing(unadapted))
-        chain = FeatureChain.read(args.adapt_dir)
-        transforms = [
-            (n, chain.kaldi_transform(speakers.get(n, Speaker()).w_smooth)) for n in names
-        ]
-        write_transforms(output, "trans.1", transforms)
+        if (output.directory / "final.mdl").exists():
+            raise InputError(f"{output.directory} holds a model; write to another directory")
+        transforms, unadapted = kaldi_transforms(args.adapt_dir, DataDir(args.data).spk2utt)
+        if unadapted:
+            log.warning("no adaptation for %s: they get a neutral transform", listing(unadapted))
+        write_transforms(output, "trans.1", transforms.items())
         output.write("num_jobs", "1\n")
-        return f"transforms of {len(names)} speakers"
+        return f"transforms of {len(transforms)} speakers"

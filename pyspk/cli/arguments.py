@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from pyspk.cli.parser import SWITCH
 from pyspk.verification.calibration import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE
 
 Number = TypeVar("Number", int, float)
@@ -59,6 +60,11 @@ def add_directories(parser: ArgumentParser, *inputs: str, out: str) -> None:
     for name in inputs:
         parser.add_argument(name.replace("-", "_"), metavar=name, type=directory)
     parser.add_argument("out", metavar=out, type=Path)
+
+
+def add_switch(parser: ArgumentParser, name: str, meaning: str) -> None:
+    """Off by default. It takes Kaldi's `true` or `false`, or stands alone for `true`."""
+    parser.add_argument(name, type=boolean, default=False, metavar=SWITCH, help=meaning)
 
 
 def add_job_options(parser: ArgumentParser) -> None:

@@ -9,8 +9,12 @@ from pyspk.cli import arguments
 from pyspk.errors import InputError
 from pyspk.features.chain import FeatureChain
 from pyspk.features.cmvn import Normalisation
+from pyspk.features.splicing import Splice
 from pyspk.features.store import normalise, read_description, read_features
 from pyspk.kaldi.data_dir import DataDir
+
+KALDI_CONTEXT = 4  # of a side that --splice-opts leaves out
+MAX_CONTEXT = 50
 
 
 def add_normalisation_options(parser: ArgumentParser, default: str) -> None:
@@ -23,6 +27,15 @@ def add_normalisation_options(parser: ArgumentParser, default: str) -> None:
         "--cmvn-opts",
         type=_cmvn_options,
         help='--norm-means, --norm-vars and --skip-dims of apply-cmvn, as in "--norm-vars=true"',
+    )
+
+
+def add_splice_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--splice-opts",
+        type=_splice_options,
+        default=Splice(6, 6).kaldi_options(),
+        help="the neighbours that join each frame",
     )
 
 
@@ -53,3 +66,15 @@ def _cmvn_options(text: str) -> dict[str, Any]:
         else:
             raise ArgumentTypeError(f"{name} is not supported")
     return options
+
+
+def _splice_options(text: str) -> Splice:
+    context = {"--left-context": KALDI_CONTEXT, "--right-context": KALDI_CONTEXT}
+    for option in text.split():
+        name, _, value = option.partition("=")
+        if name not in context:
+            raise ArgumentTypeError(f"{name} is not supported")
+        context[name] = arguments.count(value)
+    if max(context.values()) > MAX_CONTEXT:
+        raise ArgumentTypeError(f"a context is at most {MAX_CONTEXT} frames")
+    return Splice(*context.values())

@@ -15,10 +15,9 @@ from pyspk.cli.chain_options import add_normalisation_options, chosen_normalisat
 from pyspk.cli.command import Step, require_new_directory
 from pyspk.errors import InputError, concerning, listing
 from pyspk.features.chain import FeatureChain
-from pyspk.features.store import speaker_indices, write_cmvn, write_features
-from pyspk.kaldi.data_dir import FEATURE_RECORD, DataDir
+from pyspk.features.store import speaker_indices, write_derived
+from pyspk.kaldi.data_dir import DataDir
 from pyspk.output import Output, digest
-from pyspk.records import format_record
 
 log = logging.getLogger(__name__)
 
@@ -69,13 +68,8 @@ class ApplyIca(Step):
         data, (chain, w_si) = DataDir(args.data), read_ica_dir(args.ica_dir)
         features, matrices = transform_by_speaker(data, chain.read_statics(data), w_si, args.alpha)
         write_transforms(output, ICA_ARCHIVE, matrices.items())
-
-        contents = data.contents(without=("feats.scp", "cmvn.scp"))
-        contents.tables.update(write_features(output, "feats", features.items()))
-        contents.tables["cmvn.scp"] = write_cmvn(output, "cmvn", data, features.items())
         applied = f"the matrix {digest(w_si.tobytes())}"
-        contents.files[FEATURE_RECORD] = format_record({**chain.source, "ica": applied}).encode()
-        contents.write(output)
+        write_derived(output, data, dict(features.items()), {**chain.source, "ica": applied})
         return f"{len(matrices)} speakers at alpha {args.alpha:g}"
 
 

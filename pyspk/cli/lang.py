@@ -1,18 +1,33 @@
 """Commands that make lang directories and decoding graphs."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from pyspk.acoustic.grammar import word_list
-from pyspk.acoustic.model_dir import ModelDir, write_graph
+from pyspk.acoustic.grammar import (
+    END,
+    MAX_ARCS,
+    START,
+    language_model,
+    require_small,
+    word_list,
+    word_loop,
+)
+from pyspk.acoustic.graph_dir import write_graph
+from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.search import SELF_LOOP_SCALE, TRANSITION_SCALE
 from pyspk.cli import arguments
 from pyspk.cli.command import Step, require_new_directory
-from pyspk.errors import InputError
+from pyspk.errors import InputError, concerning, listing
+from pyspk.kaldi.arpa import read_arpa
+from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.dictionary import fst_files, lang_files, read_dictionary
-from pyspk.kaldi.fst import read_fst
+from pyspk.kaldi.fst import EPSILON, Fst, read_fst
 from pyspk.kaldi.lang import read_lang
+from pyspk.kaldi.text import format_rows
 from pyspk.output import Output, depend_on_unknown, is_present, read_bytes
+
+log = logging.getLogger(__name__)
 
 
 class PrepareLang(Step):
@@ -29,8 +44,8 @@ class PrepareLang(Step):
         states = arguments.positive_count
         parser.add_argument("--num-sil-states", type=states, default=3, help="left to right")
         parser.add_argument("--num-nonsil-states", type=states, default=3, help="left to right")
-        parser.add_argument(
-            "--position-dependent-phones", choices=["false"], default="false", help="they are not"
+        arguments.add_switch(
+            parser, "--position-dependent-phones", "let trees ask for a phone's place in its word"
         )
         parser.add_argument("dict_dir", metavar="dict-dir", type=arguments.directory)
         parser.add_argument("oov", metavar="oov-word")
@@ -39,6 +54,8 @@ class PrepareLang(Step):
 
     def run(self, args: Namespace, output: Output) -> str:
         dictionary = read_dictionary(args.dict_dir)
+        if args.position_dependent_phones:
+            dictionary = dictionary.with_positions()
         files = lang_files(dictionary, args.oov, args.num_sil_states, args.num_nonsil_states)
         for name, content in files.items():
             output.write(name, content)
@@ -46,8 +63,32 @@ class PrepareLang(Step):
         return f"{len(dictionary.entries)} pronunciations"
 
 
+class MakeWholeWordDict(Step):
+    """Makes a dictionary directory without a lexicon: each word of data/text is its own phone.
+
+    Give the words enough states in the next step: about two for each speech sound.
+
+    Example: utils/make_whole_word_dict.sh data/train data/local/dict
+             utils/prepare_lang.sh --num-nonsil-states 10 data/local/dict "" tmp data/lang
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        arguments.add_directories(parser, "data", out="dict-dir")
+
+    def run(self, args: Namespace, output: Output) -> str:
+        words = sorted(
+            {word for text in DataDir(args.data).transcripts().values() for word in text}
+        )
+        if not words:
+            raise InputError(f"{args.data}/text has no words")
+        # The prefix keeps a word from being taken for silence or for one of Kaldi's symbols.
+        output.write("lexicon.txt", format_rows([(word, f"w_{word}") for word in words]))
+        output.supersede(["lexicon.txt"])
+        return f"{len(words)} words"
+
+
 class MakeWordGrammar(Step):
-    """Copies a lang directory, and adds a grammar of one word an utterance.
+    """Copies a lang directory, and adds a grammar of one word an utterance, or of any number.
 
     Every word of the lexicon is equally likely, except those made only of silence phones.
 
@@ -55,15 +96,11 @@ class MakeWordGrammar(Step):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
+        arguments.add_switch(parser, "--loop", "allow any number of words, in any order")
         arguments.add_directories(parser, "lang", out="out-lang")
 
     def run(self, args: Namespace, output: Output) -> str:
-        depend_on_unknown()  # whatever files the lang directory has are copied
-        require_new_directory(output, args.lang)
         lang = read_lang(args.lang)
-        for path in [*args.lang.glob("*"), *args.lang.glob("phones/*")]:
-            if path.is_file() and not path.name.startswith("."):
-                output.write(path.relative_to(args.lang), read_bytes(path))
         words = [
             word
             for word, spellings in lang.pronunciations.items()
@@ -71,9 +108,50 @@ class MakeWordGrammar(Step):
         ]
         if not words:
             raise InputError(f"{args.lang} has no words but silence")
-        for name, content in fst_files("G", word_list(words)).items():
-            output.write(name, content)
-        return f"one of {len(words)} words"
+        _copy_with_grammar(output, args.lang, (word_loop if args.loop else word_list)(words))
+        return f"{'any' if args.loop else 'one'} of {len(words)} words"
+
+
+class FormatLm(Step):
+    """Copies a lang directory, and adds the grammar of an ARPA language model, plain or .gz.
+
+    Words that the lexicon lacks are left out, and listed in oovs.txt. lexicon is there for
+    Kaldi's argument order, and is not used.
+
+    Example: utils/format_lm.sh data/lang lm.arpa.gz data/local/dict/lexicon.txt data/lang_test
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("lang", type=arguments.directory)
+        parser.add_argument("arpa", type=Path)
+        parser.add_argument("lexicon")
+        parser.add_argument("out", metavar="out-lang", type=Path)
+
+    def run(self, args: Namespace, output: Output) -> str:
+        lang, ngrams = read_lang(args.lang), read_arpa(args.arpa, MAX_ARCS)
+        ids = {word: n for word, n in lang.words.items() if n in lang.pronunciations}
+        words = {words[0] for words in ngrams if len(words) == 1} - {START, END}
+        unknown = sorted(words - ids.keys())
+        message = f"{len(unknown)} of its {len(words)} words are not in the lexicon: "
+        if len(unknown) == len(words):
+            raise InputError(f"{args.arpa}: {message}{listing(unknown)}")
+        if unknown:
+            log.warning("%s: %s%s; they are left out", args.arpa, message, listing(unknown))
+        with concerning(args.arpa):
+            grammar = language_model(ngrams, ids, lang.words.get("#0", EPSILON))
+        _copy_with_grammar(output, args.lang, grammar)
+        output.write("oovs.txt", format_rows([[word] for word in unknown]))
+        return f"{len(words) - len(unknown)} words, {len(grammar.arcs)} arcs"
+
+
+def _copy_with_grammar(output: Output, lang: Path, grammar: Fst) -> None:
+    depend_on_unknown()  # whatever files the lang directory has are copied
+    require_new_directory(output, lang)
+    for path in [*lang.glob("*"), *lang.glob("phones/*")]:
+        if path.is_file() and not path.name.startswith("."):
+            output.write(path.relative_to(lang), read_bytes(path))
+    for name, content in fst_files("G", grammar).items():
+        output.write(name, content)
 
 
 class Mkgraph(Step):
@@ -95,8 +173,13 @@ class Mkgraph(Step):
     def run(self, args: Namespace, output: Output) -> str:
         lang, model_dir = read_lang(args.lang), ModelDir.read(args.model_dir)
         if not is_present(args.lang / "G.fst"):
-            raise InputError(f"{args.lang} has no G.fst; utils/make_word_grammar.sh makes one")
+            raise InputError(
+                f"{args.lang} has no G.fst; utils/make_word_grammar.sh and format_lm.sh make one"
+            )
+        grammar = read_fst(args.lang / "G.fst")
+        with concerning(args.lang):
+            require_small(len(set(grammar.arcs["olabel"].tolist()) - {EPSILON}), len(grammar.arcs))
         costs = model_dir.model.transitions.costs(args.transition_scale, args.self_loop_scale)
-        graph = model_dir.compiler(lang).compile(read_fst(args.lang / "G.fst"), costs)
+        graph = model_dir.compiler(lang).compile(grammar, costs)
         write_graph(output, graph, lang, model_dir)
         return f"{graph.num_states} states, {len(graph.arcs)} arcs"

@@ -1,13 +1,15 @@
-"""Confidence intervals for a verifier, by resampling its speakers."""
+"""Confidence intervals by resampling speakers."""
 
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pyspk.arrays import Ints
 from pyspk.evaluation.detection import ScoredTrials
 
 REPLICATES = 400
+RATE_REPLICATES = 2000
 COVERAGE = 0.95
 
 
@@ -26,6 +28,15 @@ def speaker_intervals(
         weights = copies[claimed] * np.where(claimed == speaking, 1, copies[speaking])
         if weights[trials.is_target].any() and weights[~trials.is_target].any():
             replicates.append(trials.measures(threshold, weights))
-    tails = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
-    bounds = {name: np.quantile([r[name] for r in replicates], tails) for name in replicates[0]}
-    return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
+    return {name: _interval([r[name] for r in replicates]) for name in replicates[0]}
+
+
+def rate_interval(counts: Ints, totals: Ints) -> tuple[float, float]:
+    """Of `sum(counts) / sum(totals)` in percent, where each speaker has one entry."""
+    drawn = np.random.default_rng(0).integers(len(counts), size=(RATE_REPLICATES, len(counts)))
+    return _interval(100 * counts[drawn].sum(axis=1) / np.maximum(totals[drawn].sum(axis=1), 1))
+
+
+def _interval(replicates: ArrayLike) -> tuple[float, float]:
+    low, high = np.quantile(np.asarray(replicates), [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+    return float(low), float(high)

@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from pyspk.errors import InputError, concerning, listing
-from pyspk.evaluation.bootstrap import speaker_intervals
+from pyspk.evaluation.bootstrap import rate_interval, speaker_intervals
 from pyspk.evaluation.detection import ScoredTrials
 from pyspk.evaluation.wer import WordErrors, word_errors
+from pyspk.kaldi.data_dir import group_by_value
 from pyspk.kaldi.stream import parse_number
 from pyspk.kaldi.text import read_keyed, read_text, read_transcripts
 from pyspk.kaldi.trials import Trial, iterate_trials, read_scores
 
+Cell = tuple[str, str, int]  # system, condition, adaptation words
+
 
 @dataclass(frozen=True)
 class Results:
-    recognition: Mapping[tuple[str, str, int], WordErrors]  # system, condition, adaptation words
+    recognition: Mapping[Cell, WordErrors]
+    by_speaker: Mapping[Cell, Mapping[str, WordErrors]]  # empty without utt2spk
     verification: Mapping[
         tuple[str, str, str], Mapping[str, Any]
     ]  # system, condition, kind of trial
@@ -33,13 +37,31 @@ class Results:
             100 * (1 - ours.errors / theirs.errors) if ours and theirs and theirs.errors else None
         )
 
+    def spread(self, cell: Cell) -> dict[str, Any]:
+        """How a WER varies over speakers, and how it differs from the same system's unadapted."""
+        if not (speakers := self.by_speaker.get(cell)):
+            return {}
+        errors, words = np.array([(each.errors, each.words) for each in speakers.values()]).T
+        worst = max(speakers, key=lambda name: speakers[name].percent)
+        spread = {
+            "interval": rate_interval(errors, words),
+            "worst_speaker": worst,
+            "worst_speaker_percent": speakers[worst].percent,
+        }
+        if cell[2] and (unadapted := self.by_speaker.get((cell[0], cell[1], 0))):
+            changes = errors - [unadapted[name].errors for name in speakers]
+            spread["change_interval"] = rate_interval(changes, words)
+        return spread
+
     def as_json(self) -> dict[str, Any]:
         tree: dict[str, Any] = {"recognition": {}, "verification": {}}
         for (system, condition, words), errors in self.recognition.items():
             reduction = self.error_reduction(system, condition, words)
             figures = {"wer_percent": errors.percent, "error_reduction_percent": reduction}
             by_words = tree["recognition"].setdefault(system, {}).setdefault(condition, {})
-            by_words[words] = figures | dataclasses.asdict(errors)
+            by_words[words] = (
+                figures | dataclasses.asdict(errors) | self.spread((system, condition, words))
+            )
         for (system, condition, kind), detection in self.verification.items():
             by_kind = tree["verification"].setdefault(system, {}).setdefault(condition, {})
             by_kind[kind] = detection
@@ -49,8 +71,12 @@ class Results:
 def collect_results(
     directory: Path, text: Path | None, trial_lists: Mapping[str, Path], utt2spk: Path | None
 ) -> Results:
-    recognition = {}
+    recognition, by_speaker = {}, {}
     references = read_transcripts(text) if text else {}
+    speakers = read_keyed(utt2spk, fields=1) if utt2spk else None
+    if speakers is not None and (unknown := sorted(references.keys() - speakers.keys())):
+        raise InputError(f"{utt2spk} lacks {listing(unknown)}")
+    groups = group_by_value({key: speakers[key] for key in references}) if speakers else {}
     for path in sorted(directory.glob("recognition/*/*.hyp")) if text else ():
         condition, _, words = path.stem.rpartition("_")
         if not words.isdecimal():
@@ -60,11 +86,15 @@ def collect_results(
             raise InputError(
                 f"only one of {path} and {text} has {listing(unmatched)}; decode again"
             )
-        recognition[path.parent.name, condition, int(words)] = word_errors(references, hypotheses)
+        cell = path.parent.name, condition, int(words)
+        recognition[cell] = word_errors(references, hypotheses)
+        by_speaker[cell] = {
+            name: word_errors({key: references[key] for key in keys}, hypotheses)
+            for name, keys in groups.items()
+        }
 
     verification = {}
     trials = {kind: [t for _, t in iterate_trials(path)] for kind, path in trial_lists.items()}
-    speakers = read_keyed(utt2spk, fields=1) if utt2spk else None
     for path in sorted(directory.glob("verification/*/*.scores")) if trials else ():
         scores, threshold_file = read_scores(path), path.with_name("threshold")
         threshold = (
@@ -78,7 +108,7 @@ def collect_results(
 
     if not recognition and not verification:
         raise InputError(f"{directory} has no hypotheses or scores; decode or verify first")
-    return Results(recognition, verification)
+    return Results(recognition, by_speaker, verification)
 
 
 def _detection(

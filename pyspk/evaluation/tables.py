@@ -1,7 +1,7 @@
 """The tables of the report: ours, beside the two papers'."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspk.evaluation.results import Results
 
@@ -38,14 +38,41 @@ class Table:
 
 
 def report_tables(results: Results) -> Iterator[Table]:
-    if results.recognition:
-        yield _word_error_table(results)
-        yield _error_reduction_table(results)
+    paper = [cell for cell in results.recognition if cell[0].startswith(_RECOGNITION_ORDER)]
+    for system in sorted({cell[0] for cell in results.recognition.keys() - paper}):
+        yield _system_table(results, system)
+    if paper:
+        of_paper = replace(results, recognition={cell: results.recognition[cell] for cell in paper})
+        yield _word_error_table(of_paper)
+        yield _error_reduction_table(of_paper)
     calibrated = [key for key, figures in results.verification.items() if "cllr" in figures]
     for condition in _conditions(results.verification.keys() - calibrated):
         yield _verification_table(results, condition)
     for system in dict.fromkeys(system for system, _, _ in calibrated):
         yield _calibrated_table(results, system)
+
+
+def _system_table(results: Results, system: str) -> Table:
+    own = {cell: errors for cell, errors in results.recognition.items() if cell[0] == system}
+    rows = []
+    for cell in sorted(own, key=lambda cell: (_conditions(own).index(cell[1]), cell[2])):
+        errors, spread = own[cell], results.spread(cell)
+        worst = _number(spread.get("worst_speaker_percent"), 1)
+        rows.append([
+            f"{cell[1]}, {cell[2]} words",
+            _number(errors.percent, 2),
+            _range(spread.get("interval")),
+            _range(spread.get("change_interval")),
+            f"{worst} ({spread['worst_speaker']})" if spread else worst,
+            f"{errors.insertions} / {errors.deletions} / {errors.substitutions}",
+        ])  # fmt: skip
+    return Table(
+        f"Recognition: {system}",
+        f"On {errors.words:,} test words, by condition and transcribed adaptation words. Intervals "
+        "are 95%, from a bootstrap over speakers; the change is in points against 0 words.",
+        ["Test", "WER %", "Interval", "Change", "Worst speaker", "Ins / del / sub"],
+        rows,
+    )
 
 
 def _word_error_table(results: Results) -> Table:
@@ -58,7 +85,7 @@ def _word_error_table(results: Results) -> Table:
 
     tests = max(errors.words for errors in results.recognition.values())
     return Table(
-        "Word error rate",
+        "Word error rate of the published recogniser",
         f"WER %, {' / '.join(conditions)}, on {tests:,} test words, by the number of adaptation "
         "words. Oracle rows choose each speaker's alpha on the test speech: they are bounds.",
         ["System", *(f"{words} words" for words in amounts)],
@@ -149,6 +176,10 @@ def _recognisers(results: Results) -> list[str]:
 
 def _rank(name: str, order: Iterable[str]) -> int:
     return [*order, name].index(name)
+
+
+def _range(bounds: Sequence[float] | None) -> str:
+    return " to ".join(_number(bound, 2) for bound in bounds) if bounds else "-"
 
 
 def _number(value: float | None, decimals: int) -> str:

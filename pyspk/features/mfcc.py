@@ -49,7 +49,7 @@ class MfccOptions(FrameOptions):
 def compute_mfcc(audio: Audio, options: MfccOptions, utterance: str = "") -> Floats:
     """(frames, num_ceps). Column 0 is log energy, or C0 without `use_energy`."""
     frames, log_energy = windowed_frames(audio, options, options.fft_length, utterance)
-    cepstra = np.log(np.maximum(mel_energies(frames, options), LOG_FLOOR)) @ _liftered_dct(options)
+    cepstra = np.log(np.maximum(mel_energies(frames, options), LOG_FLOOR)) @ liftered_dct(options)
     if options.use_energy:
         cepstra[:, 0] = log_energy
     return cepstra
@@ -91,7 +91,8 @@ def _filter_bank(options: MfccOptions) -> tuple[Floats, Floats, Ints]:
 
 
 @functools.cache
-def _liftered_dct(options: MfccOptions) -> Floats:
+def liftered_dct(options: MfccOptions) -> Floats:
+    """(mel bins, cepstra)."""
     size, orders = options.num_mel_bins, np.arange(options.num_ceps)
     basis = np.sqrt(2 / size) * np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, orders))
     basis[:, 0] = np.sqrt(1 / size)

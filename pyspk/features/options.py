@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -85,6 +86,12 @@ class FrameOptions(Options):
     @property
     def shift_samples(self) -> int:
         return int(self.sample_frequency * self.frame_shift / 1000)
+
+    @classmethod
+    def described(cls, description: Mapping[str, Any]) -> Self:
+        """The inverse of `describe`."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        return cls(**{name: description[name] for name in names if name in description})
 
     def describe(self) -> dict[str, Any]:
         """What a model must have been trained on to take these features."""

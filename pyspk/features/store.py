@@ -15,13 +15,13 @@ from pyspk.kaldi.stream import parse_number
 from pyspk.kaldi.table import read_locations, write_indexed_archive
 from pyspk.kaldi.text import read_text
 from pyspk.output import Output
-from pyspk.records import read_record
+from pyspk.records import format_record, read_record
 
 log = logging.getLogger(__name__)
 
 # The front end's settings, if it was ours, and an entry for each step that changed its output.
 Description = Mapping[str, Any]
-PROCESSING_STEPS = ("endpoints", "ica")
+PROCESSING_STEPS = ("endpoints", "ica", "vts")
 DEFAULT_FRAME_SHIFT = 0.01
 
 
@@ -123,3 +123,14 @@ def write_cmvn(
     for key, frames in entries:
         totals[data.utt2spk[key]] += cmvn_statistics(frames)
     return write_indexed_archive(output, stem, totals.items())
+
+
+def write_derived(
+    output: Output, data: DataDir, features: Mapping[str, Floats], description: Description
+) -> None:
+    """Writes a copy of `data` with other features of the same frames."""
+    contents = data.contents(without=("feats.scp", "cmvn.scp"))
+    contents.tables.update(write_features(output, "feats", features.items()))
+    contents.tables["cmvn.scp"] = write_cmvn(output, "cmvn", data, features.items())
+    contents.files[FEATURE_RECORD] = format_record(description).encode()
+    contents.write(output)

@@ -15,6 +15,8 @@ from pyspk.output import is_present
 SILENCE_COST = math.log(2)  # silence is as likely as not, before and after every word
 RESERVED_WORDS = ("#0", "<s>", "</s>")
 DEFAULT_SILENCE = "SIL"
+# Kaldi's marks for a phone's place in its word, and their names in word_boundary.txt.
+POSITIONS = {"_B": "begin", "_E": "end", "_I": "internal", "_S": "singleton"}
 
 Entry = tuple[str, tuple[str, ...]]  # a word and its phones
 
@@ -25,6 +27,22 @@ class Dictionary:
     silence_sets: Sequence[Sequence[str]]
     speech_sets: Sequence[Sequence[str]]
     optional_silence: str
+    is_position_dependent: bool = False
+
+    def with_positions(self) -> "Dictionary":
+        """Each phone becomes one for each place in a word. They share their trees."""
+
+        def marked(phones: Sequence[str]) -> tuple[str, ...]:
+            marks = ["_B", *["_I"] * (len(phones) - 2), "_E"] if len(phones) > 1 else ["_S"]
+            return tuple(map(str.__add__, phones, marks))
+
+        return Dictionary(
+            [(word, marked(phones)) for word, phones in self.entries],
+            [[p + mark for p in each for mark in ("", *POSITIONS)] for each in self.silence_sets],
+            [[p + mark for p in each for mark in POSITIONS] for each in self.speech_sets],
+            self.optional_silence,
+            is_position_dependent=True,
+        )
 
 
 def read_dictionary(directory: Path) -> Dictionary:
@@ -102,6 +120,11 @@ def lang_files(
         [["shared", "split", *members] for members in sets],
         [["shared", "split", *members] for members in set_numbers],
     )
+    if dictionary.is_position_dependent:
+        questions = [[phone for phone in speech if phone.endswith(mark)] for mark in POSITIONS]
+        add("phones/extra_questions", questions, [[phones[p] for p in q] for q in questions])
+        places = {phone: POSITIONS.get(phone[-2:], "nonword") for phone in silences + speech}
+        add("phones/word_boundary", [*places.items()], [(phones[p], places[p]) for p in places])
     entries = [silence, *dictionary.entries]
     add(
         "phones/align_lexicon",

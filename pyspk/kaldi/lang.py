@@ -26,6 +26,7 @@ class Lang:
     pronunciations: Mapping[int, Sequence[Pronunciation]]  # by word id
     topology: Topology
     phone_sets: Sequence[Sequence[int]]  # the phones of a set share their trees
+    extra_questions: Sequence[Sequence[int]]  # sets of phones that trees may also ask about
     context_independent: frozenset[int]
     optional_silence: int
     oov: int | None  # the word that stands for those without a pronunciation
@@ -68,12 +69,14 @@ def read_lang(directory: Path) -> Lang:
     if len(silence) != 1 or silence[0] not in topology:
         raise InputError(f"{directory}/phones/optional_silence.int must name one phone")
     oov = numbers_in("oov.int") if is_present(directory / "oov.int") else []
+    questions = directory / "phones" / "extra_questions.int"
     return Lang(
         phones=phones,
         words=words,
         pronunciations=pronunciations,
         topology=topology,
         phone_sets=read_integers(directory / "phones" / "sets.int"),
+        extra_questions=read_integers(questions) if is_present(questions) else [],
         context_independent=frozenset(numbers_in("phones/context_indep.int")),
         optional_silence=silence[0],
         oov=oov[0] if oov else None,

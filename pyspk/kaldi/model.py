@@ -37,6 +37,16 @@ class Mixtures:
         return self.means.shape[1]
 
     @property
+    def pdfs(self) -> Ints:
+        """The pdf of each Gaussian."""
+        return np.repeat(np.arange(self.num_pdfs), np.diff(self.starts))
+
+    @property
+    def centres(self) -> Floats:
+        """The mean of each pdf."""
+        return np.add.reduceat(self.weights[:, None] * self.means, self.starts[:-1])
+
+    @property
     def log_peaks(self) -> Floats:
         """Each weighted Gaussian's log density at its own mean."""
         return np.log(self.weights) - 0.5 * np.log(2 * np.pi * self.variances).sum(axis=1)
@@ -64,21 +74,27 @@ def read_model(path: Path) -> AcousticModel:
         used = transitions.pdf[1:]
         if not len(used) or used.min() < 0 or used.max() >= len(pdfs):
             raise InputError(f"the transitions do not fit the model's {len(pdfs)} pdfs")
-        weights, scaled_means, precisions = (
-            np.concatenate(parts, dtype=np.float64) for parts in zip(*pdfs, strict=True)
-        )
-        numbers = (weights, scaled_means, precisions, transitions.log_probs)
-        if not all(np.isfinite(part).all() for part in numbers):
+        if not np.isfinite(transitions.log_probs).all():
             raise InputError("holds a number that is NaN or infinite")
-        if weights.min() <= 0 or precisions.min() <= 0:
-            raise InputError("holds a weight or a variance that is not positive")
-    starts = offsets_of([len(pdf[0]) for pdf in pdfs])
-    mixtures = Mixtures(weights, scaled_means / precisions, 1 / precisions, starts)
-    return AcousticModel(transitions, mixtures)
+        return AcousticModel(transitions, _joined(pdfs))
+
+
+def read_mixture(path: Path) -> Mixtures:
+    """A single mixture, as in Kaldi's `final.dubm`."""
+    with open_object(path) as reader:
+        return _joined([_read_pdf(reader)])
 
 
 def encode_model(model: AcousticModel) -> bytes:
-    mixtures = model.mixtures
+    sizes = encode("<DIMENSION>", model.mixtures.dim, "<NUMPDFS>", model.mixtures.num_pdfs)
+    return BINARY_MARK + model.transitions.encode() + sizes + _encode_pdfs(model.mixtures)
+
+
+def encode_mixture(mixture: Mixtures) -> bytes:
+    return BINARY_MARK + _encode_pdfs(mixture)
+
+
+def _encode_pdfs(mixtures: Mixtures) -> bytes:
     scaled_means = mixtures.means / mixtures.variances
     fields = {
         "<GCONSTS>": mixtures.log_peaks - 0.5 * (mixtures.means * scaled_means).sum(axis=1),
@@ -86,15 +102,26 @@ def encode_model(model: AcousticModel) -> bytes:
         "<MEANS_INVVARS>": scaled_means,
         "<INV_VARS>": 1 / mixtures.variances,
     }
-    parts = [BINARY_MARK, model.transitions.encode()]
-    parts.append(encode("<DIMENSION>", mixtures.dim, "<NUMPDFS>", mixtures.num_pdfs))
+    parts = []
     for first, end in itertools.pairwise(mixtures.starts):
         body = [encode(tag, values[first:end].astype(np.float32)) for tag, values in fields.items()]
         parts.append(encode("<DiagGMM>", *body, "</DiagGMM>"))
     return b"".join(parts)
 
 
-def _read_pdf(reader: Reader, dim: int) -> tuple[Floats, Floats, Floats]:
+def _joined(pdfs: list[tuple[Floats, Floats, Floats]]) -> Mixtures:
+    weights, scaled_means, precisions = (
+        np.concatenate(parts, dtype=np.float64) for parts in zip(*pdfs, strict=True)
+    )
+    if not all(np.isfinite(part).all() for part in (weights, scaled_means, precisions)):
+        raise InputError("holds a number that is NaN or infinite")
+    if weights.min() <= 0 or precisions.min() <= 0:
+        raise InputError("holds a weight or a variance that is not positive")
+    starts = offsets_of([len(pdf[0]) for pdf in pdfs])
+    return Mixtures(weights, scaled_means / precisions, 1 / precisions, starts)
+
+
+def _read_pdf(reader: Reader, dim: int | None = None) -> tuple[Floats, Floats, Floats]:
     reader.expect("<DiagGMM>")
     if reader.expect("<GCONSTS>", "<WEIGHTS>") == "<GCONSTS>":
         reader.array()
@@ -105,6 +132,7 @@ def _read_pdf(reader: Reader, dim: int) -> tuple[Floats, Floats, Floats]:
     reader.expect("<INV_VARS>")
     precisions = reader.array()
     reader.expect("</DiagGMM>")
+    dim = precisions.shape[-1] if dim is None else dim
     shape = (*weights.shape, dim)
     if not (len(shape) == 2 and min(shape) > 0 and scaled_means.shape == precisions.shape == shape):
         raise InputError(f"a mixture's weights, means and variances do not fit {dim} dimensions")

@@ -8,8 +8,12 @@ from pyspk.output import depend_on, read_bytes
 
 
 def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), path)
+
+
+def decode_text(content: bytes, path: Path) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pyspk.kernels.framing import cut_frames as cut_frames
     from pyspk.kernels.gaussians import accumulate_gaussians as accumulate_gaussians
     from pyspk.kernels.gaussians import score_mixtures as score_mixtures
+    from pyspk.kernels.gaussians import triangle_products as triangle_products
     from pyspk.kernels.ica import infomax as infomax
     from pyspk.kernels.left_to_right import align_left_to_right as align_left_to_right
     from pyspk.kernels.levels import level_building as level_building
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from pyspk.kernels.matching import floored_logs as floored_logs
     from pyspk.kernels.matching import floored_states as floored_states
     from pyspk.kernels.matching import project as project
+    from pyspk.kernels.occupancy import forward_backward as forward_backward
     from pyspk.kernels.search import viterbi as viterbi
     from pyspk.kernels.spectrum import band_energies as band_energies
     from pyspk.kernels.warping import dtw as dtw
@@ -39,6 +41,7 @@ else:
         "floored_frames": "matching",
         "floored_logs": "matching",
         "floored_states": "matching",
+        "forward_backward": "occupancy",
         "infomax": "ica",
         "level_and_weigh": "cues",
         "level_building": "levels",
@@ -47,6 +50,7 @@ else:
         "score_mixtures": "gaussians",
         "spectral_cues": "cues",
         "timing_cues": "cues",
+        "triangle_products": "gaussians",
         "viterbi": "search",
     }
 

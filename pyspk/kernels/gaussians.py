@@ -8,49 +8,73 @@ import numpy as np
 
 from pyspk.arrays import Floats, Ints
 from pyspk.kernels.jit import kernel
-from pyspk.kernels.simd import LANES, load, splat, store
+from pyspk.kernels.simd import LANES, Lanes, clamp, load, splat, store
 
-FRAMES_AT_ONCE = 4
+FRAMES_AT_ONCE = 4 * LANES
 NEGLIGIBLE_LOG_RATIO = -16.0  # below float32's precision
 
 
 @kernel
-def _pack(means: Floats, scales: Floats, constants: Floats, chosen: Ints) -> tuple[Floats, Floats]:
-    """Lays the chosen Gaussians side by side, one in each lane."""
-    dim = means.shape[1]
-    num_blocks = (len(chosen) + LANES - 1) // LANES
-    packed = np.zeros((num_blocks, dim, 2, LANES), np.float32)
-    packed_constants = np.zeros((num_blocks, LANES), np.float32)
-    for position in range(len(chosen)):
-        block, lane, gaussian = position // LANES, position % LANES, chosen[position]
-        packed_constants[block, lane] = constants[gaussian]
-        for d in range(dim):
-            packed[block, d, 0, lane] = scales[gaussian, d]
-            packed[block, d, 1, lane] = scales[gaussian, d] * means[gaussian, d]
-    return packed, packed_constants
+def _exp(x: Lanes) -> Lanes:
+    """For x up to 0: a series for x / 8, squared three times."""
+    y = clamp(x, splat(NEGLIGIBLE_LOG_RATIO), splat(0.0)) * splat(-1 / 8)
+    series = splat(1 / 24) + y * (splat(1 / 120) + y * splat(1 / 720))
+    series = splat(1.0) + y * (splat(1.0) + y * (splat(1 / 2) + y * (splat(1 / 6) + y * series)))
+    root = series * series
+    root = root * root
+    return splat(1.0) / (root * root)
 
 
 @kernel
-def _score_packed(frames: Floats, packed: Floats, constants: Floats) -> Floats:
+def _log_add(a: Lanes, b: Lanes) -> Lanes:
+    larger, smaller = clamp(a, b, splat(np.inf)), clamp(a, splat(-np.inf), b)
+    ratio = _exp(smaller - larger)
+    z = ratio / (splat(2.0) + ratio)  # log(1 + ratio) is 2 atanh(z)
+    w = z * z
+    series = splat(2 / 5) + w * (splat(2 / 7) + w * splat(2 / 9))
+    return larger + z * (splat(2.0) + w * (splat(2 / 3) + w * series))
+
+
+@kernel
+def score_mixtures(
+    frames: Floats, means: Floats, scales: Floats, constants: Floats, starts: Ints, pdfs: Ints
+) -> Floats:
+    """Log-likelihoods (frames, pdfs), stored column by column. Each lane takes one frame."""
     num_frames, dim = frames.shape
-    scores = np.empty((num_frames, len(packed) * LANES), np.float32)
-    last = num_frames - 1
-    for t0 in range(0, num_frames, FRAMES_AT_ONCE):
-        t1, t2, t3 = min(t0 + 1, last), min(t0 + 2, last), min(t0 + 3, last)
-        x0, x1, x2, x3 = frames[t0], frames[t1], frames[t2], frames[t3]
-        for block in range(len(packed)):
-            sum0 = sum1 = sum2 = sum3 = load(constants, (block, 0))
+    num_blocks = (num_frames + FRAMES_AT_ONCE - 1) // FRAMES_AT_ONCE
+    # The spare lanes keep the columns from competing for the same cache lines.
+    scores = np.empty((len(pdfs), num_blocks * FRAMES_AT_ONCE + LANES), np.float32)
+    block = np.zeros((dim, FRAMES_AT_ONCE), np.float32)
+    shifts = np.empty(means.shape, np.float32)
+    for pdf in pdfs:
+        for g in range(starts[pdf], starts[pdf + 1]):
             for d in range(dim):
-                scale, shift = load(packed, (block, d, 0, 0)), load(packed, (block, d, 1, 0))
-                z0, z1 = splat(x0[d]) * scale - shift, splat(x1[d]) * scale - shift
-                z2, z3 = splat(x2[d]) * scale - shift, splat(x3[d]) * scale - shift
-                sum0, sum1 = sum0 - z0 * z0, sum1 - z1 * z1
-                sum2, sum3 = sum2 - z2 * z2, sum3 - z3 * z3
-            store(scores, (t0, block * LANES), sum0)
-            store(scores, (t1, block * LANES), sum1)
-            store(scores, (t2, block * LANES), sum2)
-            store(scores, (t3, block * LANES), sum3)
-    return scores
+                shifts[g, d] = means[g, d] * scales[g, d]
+    for first in range(0, num_frames, FRAMES_AT_ONCE):
+        for t in range(min(FRAMES_AT_ONCE, num_frames - first)):
+            for d in range(dim):
+                block[d, t] = frames[first + t, d]
+        for column, pdf in enumerate(pdfs):
+            total0 = total1 = total2 = total3 = splat(0.0)
+            for g in range(np.uint32(starts[pdf]), np.uint32(starts[pdf + 1])):
+                sum0 = sum1 = sum2 = sum3 = splat(constants[g])
+                for d in range(dim):
+                    scale, shift = splat(scales[g, d]), splat(shifts[g, d])
+                    z0 = load(block, (d, 0)) * scale - shift
+                    z1 = load(block, (d, LANES)) * scale - shift
+                    z2 = load(block, (d, 2 * LANES)) * scale - shift
+                    z3 = load(block, (d, 3 * LANES)) * scale - shift
+                    sum0, sum1 = sum0 - z0 * z0, sum1 - z1 * z1
+                    sum2, sum3 = sum2 - z2 * z2, sum3 - z3 * z3
+                if g > starts[pdf]:
+                    sum0, sum1 = _log_add(total0, sum0), _log_add(total1, sum1)
+                    sum2, sum3 = _log_add(total2, sum2), _log_add(total3, sum3)
+                total0, total1, total2, total3 = sum0, sum1, sum2, sum3
+            store(scores, (column, first), total0)
+            store(scores, (column, first + LANES), total1)
+            store(scores, (column, first + 2 * LANES), total2)
+            store(scores, (column, first + 3 * LANES), total3)
+    return scores[:, :num_frames].T
 
 
 @kernel
@@ -66,34 +90,20 @@ def _log_sum(scores: Floats, first: int, end: int) -> float:
 
 
 @kernel
-def score_mixtures(
-    frames: Floats, means: Floats, scales: Floats, constants: Floats, starts: Ints, pdfs: Ints
-) -> Floats:
-    """Log-likelihoods (frames, columns): column i is for `pdfs[i]`, and any more are padding."""
-    ends = np.zeros(len(pdfs) + 1, np.int64)
-    for i in range(len(pdfs)):
-        ends[i + 1] = ends[i] + starts[pdfs[i] + 1] - starts[pdfs[i]]
-    chosen = np.empty(ends[-1], np.int64)
-    for i in range(len(pdfs)):
-        for position in range(ends[i], ends[i + 1]):
-            chosen[position] = starts[pdfs[i]] + position - ends[i]
-    packed, packed_constants = _pack(means, scales, constants, chosen)
-    scores = _score_packed(frames, packed, packed_constants)
-    if len(chosen) > len(pdfs):
-        for t in range(len(frames)):
-            row = scores[t]
-            for i in range(len(pdfs)):
-                row[i] = _log_sum(row, ends[i], ends[i + 1])  # i <= ends[i]: safe in place
-    return scores
-
-
-@kernel
 def accumulate_gaussians(
-    frames: Floats, means: Floats, scales: Floats, constants: Floats, starts: Ints, pdfs: Ints
+    frames: Floats,
+    means: Floats,
+    scales: Floats,
+    constants: Floats,
+    starts: Ints,
+    pdfs: Ints,
+    precisions: Floats,
+    frame_precisions: Floats,
 ) -> tuple[Floats, Floats, Floats, float]:
     """Each Gaussian's count, sum and sum of squares, and the log-likelihood of all frames.
 
-    Frame t belongs to `pdfs[t]` and is shared among its Gaussians by their posteriors.
+    Frame t belongs to `pdfs[t]` and is shared among its Gaussians by their posteriors. Unless
+    `frame_precisions` is empty, its row t gains their `precisions`, in the same shares.
     """
     num_gaussians, dim = means.shape
     counts = np.zeros(num_gaussians)
@@ -121,4 +131,25 @@ def accumulate_gaussians(
                 for d in range(dim):
                     sum_row[d] += posterior * frame[d]
                     square_row[d] += posterior * frame[d] * frame[d]
+                if len(frame_precisions):
+                    for d in range(dim):
+                        frame_precisions[t, d] += np.float32(posterior) * precisions[g, d]
     return counts, sums, squares, log_likelihood
+
+
+@kernel
+def triangle_products(rows: Floats) -> Floats:
+    """Column t is the upper triangle of the outer product of [rows[t], 1] with itself."""
+    count, dim = rows.shape
+    columns = np.ones((dim + 1, count), rows.dtype)
+    for t in range(count):
+        for d in range(dim):
+            columns[d, t] = rows[t, d]
+    products = np.empty(((dim + 1) * (dim + 2) // 2, count), rows.dtype)
+    entry = 0
+    for i in range(dim + 1):
+        for j in range(i, dim + 1):
+            for t in range(count):
+                products[entry, t] = columns[i, t] * columns[j, t]
+            entry += 1
+    return products

@@ -1,0 +1,44 @@
+"""Joining each frame with its neighbours, as Kaldi's splice-feats does, and projecting them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyspk.arrays import Floats, Utterances
+
+FRAMES_AT_ONCE = 2048  # spliced frames are large, so they are never all in memory
+
+
+@dataclass(frozen=True)
+class Splice:
+    left: int
+    right: int
+
+    @property
+    def width(self) -> int:
+        return self.left + 1 + self.right
+
+    def kaldi_options(self) -> str:
+        return f"--left-context={self.left} --right-context={self.right}"
+
+    def blocks(self, utterances: Utterances) -> Iterator[tuple[slice, Floats]]:
+        """Rows of `utterances.frames`, and their spliced form. Edge frames are repeated."""
+        offsets, steps = utterances.offsets, np.arange(-self.left, self.right + 1)
+        for start in range(0, offsets[-1], FRAMES_AT_ONCE):
+            rows = np.arange(start, min(start + FRAMES_AT_ONCE, offsets[-1]))[:, None]
+            following = np.searchsorted(offsets, rows, side="right")
+            sources = np.clip(rows + steps, offsets[following - 1], offsets[following] - 1)
+            spliced = utterances.frames.take(sources, axis=0).reshape(len(rows), -1)
+            yield slice(start, start + len(rows)), spliced
+
+
+@dataclass(frozen=True)
+class Projection:
+    splice: Splice
+    matrix: Floats  # (output dim, splice.width * input dim)
+
+    def apply(self, utterances: Utterances) -> Utterances:
+        matrix = self.matrix.T.astype(np.float32)
+        blocks = [spliced @ matrix for _, spliced in self.splice.blocks(utterances)]
+        return utterances.with_frames(np.concatenate(blocks))

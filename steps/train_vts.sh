@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Learns what clean speech looks like, for steps/apply_vts.sh. It needs no transcripts.
+# --help gives the arguments and an example.
+# shellcheck source=/dev/null
+if [ -f ./path.sh ]; then . ./path.sh; fi
+pyspk=$(dirname "$(readlink -f "$0")")/../.venv/bin/pyspk
+[ -x "$pyspk" ] || pyspk=pyspk
+exec "${PYSPK:-$pyspk}" train-vts "$@"

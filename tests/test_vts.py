@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from helpers import audio_dir, fails, feature_dir, features_of, succeeds, write_files
+
+from pyspk.features.vts_dir import VtsDir
+
+
+def distance(ours, theirs):
+    """Of each utterance's mean: VTS takes out the shift that noise causes, not its jitter."""
+    return np.mean([np.mean(ours[key] - theirs[key], axis=0) ** 2 for key in ours])
+
+
+def test_compensation_brings_noisy_speech_towards_clean(data):
+    clean, noisy, clean_after, noisy_after = (
+        features_of(data / f"fold0/{kind}/held_out_{condition}")
+        for kind in ("cepstra", "vts")
+        for condition in ("clean", "noisy")
+    )
+    assert distance(noisy_after, clean_after) < 0.6 * distance(noisy, clean)
+    loudest = {key: frames[:, 0].argmax() for key, frames in clean.items()}
+    changes = [clean_after[key][t] - clean[key][t] for key, t in loudest.items()]
+    assert abs(np.array(changes)).mean() < 0.1 * np.concatenate(list(clean.values())).std(0).mean()
+
+
+def test_the_recording_level_only_moves_c0(data, exp):
+    compensate = VtsDir.read(exp / "vts").compensator.compensate
+    cepstra, gain = (
+        features_of(data / "fold0/cepstra/held_out_noisy")["s03-fish-01"],
+        np.eye(13)[0] * 20,
+    )
+    louder = compensate((cepstra + gain).astype("f"))
+    np.testing.assert_allclose(louder - gain, compensate(cepstra), atol=0.05)
+
+
+@pytest.mark.parametrize("length", [1, 2, 500])
+@pytest.mark.parametrize("scale", [0, 1, 300])
+def test_any_frames_give_finite_features(exp, length, scale):
+    frames = np.random.default_rng(0).normal(0, scale, (length, 13)).astype("f")
+    assert np.isfinite(VtsDir.read(exp / "vts").compensator.compensate(frames)).all()
+
+
+def test_an_utterance_does_not_depend_on_the_others(data, exp):
+    succeeds("subset-data-dir", "--last", data / "fold0/cepstra/held_out_noisy", 1, "one")
+    succeeds("apply-vts", "one", exp / "vts", "out")
+    succeeds("validate-data-dir", "out")
+    ((key, alone),) = features_of("out").items()
+    np.testing.assert_array_equal(alone, features_of(data / "fold0/vts/held_out_noisy")[key])
+
+
+def test_unsuitable_features_are_refused(data, exp, tmp_path):
+    plain, compensated = data / "fold0/cepstra/train", data / "fold0/vts/train"
+    succeeds("make-mfcc", audio_dir(tmp_path / "energy", rate=16000))
+    assert "--use-energy=false" in fails("train-vts", "energy", "vts")
+    assert "not lpcc" in fails("train-vts", data / "lpcc/enroll", "vts")
+    assert "from before vts" in fails("train-vts", compensated, "vts")
+    assert "vts is the model" in fails("apply-vts", compensated, exp / "vts", "twice")
+    assert "vts is not applied" in fails("decode", exp / "sat/graph", plain, exp / "sat/refused")
+
+
+def test_features_from_elsewhere_need_their_options(data, tmp_path):
+    feature_dir(tmp_path / "foreign", features_of(data / "fold0/cepstra/held_out_clean"))
+    assert "give --mfcc-config" in fails("train-vts", "foreign", "vts")
+    write_files(tmp_path, {"mfcc.conf": "--use-energy=false\n"})
+    succeeds("train-vts", "--num-gauss", 20, "--mfcc-config", "mfcc.conf", "foreign", "vts")
+    succeeds("apply-vts", "foreign", "vts", "out")
+    assert len(VtsDir.read(tmp_path / "vts").compensator.transitions) == 20

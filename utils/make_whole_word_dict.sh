@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Makes a dictionary directory without a lexicon: each word of data/text is its own phone.
+# --help gives the arguments and an example.
+# shellcheck source=/dev/null
+if [ -f ./path.sh ]; then . ./path.sh; fi
+pyspk=$(dirname "$(readlink -f "$0")")/../.venv/bin/pyspk
+[ -x "$pyspk" ] || pyspk=pyspk
+exec "${PYSPK:-$pyspk}" make-whole-word-dict "$@"
