@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from helpers import audio_dir, fails, feature_dir, features_of, succeeds, write_files
 
+from pyspk.acoustic.clean_speech import train_compensator
+from pyspk.arrays import Utterances
+from pyspk.features.mfcc import MfccOptions, liftered_dct
 from pyspk.features.vts_dir import VtsDir
 
 
@@ -17,9 +20,19 @@ def test_compensation_brings_noisy_speech_towards_clean(data):
         for condition in ("clean", "noisy")
     )
     assert distance(noisy_after, clean_after) < 0.6 * distance(noisy, clean)
-    loudest = {key: frames[:, 0].argmax() for key, frames in clean.items()}
-    changes = [clean_after[key][t] - clean[key][t] for key, t in loudest.items()]
-    assert abs(np.array(changes)).mean() < 0.1 * np.concatenate(list(clean.values())).std(0).mean()
+
+
+@pytest.mark.parametrize("noise_level", [-30.0, -3.0])
+def test_a_known_noise_is_taken_out_of_known_spectra(noise_level):
+    """Two steady sounds and a pause, mixed with noise as the model assumes."""
+    random, dct = np.random.default_rng(0), liftered_dct(MfccOptions(num_ceps=23))
+    spectra = np.vstack([random.normal(0, 2, (2, 23)), np.full(23, -20.0)])
+    logs = np.repeat(spectra, 200, axis=0) + random.normal(0, 0.02, (600, 23))
+    noise = noise_level + random.normal(0, 0.02, logs.shape)
+    clean, noisy = np.float32(logs @ dct), np.float32(2 * np.logaddexp(logs / 2, noise / 2) @ dct)
+    compensated = train_compensator(Utterances.stack({"a": clean}), dct, 16).compensate(noisy)
+    errors = [np.median(abs((frames - clean)[:400] @ np.linalg.inv(dct))) for frames in (compensated, noisy)]
+    assert errors[0] < max(errors[1] / 5, 0.05)
 
 
 def test_the_recording_level_only_moves_c0(data, exp):

@@ -59,7 +59,7 @@ def _system_table(results: Results, system: str) -> Table:
         errors, spread = own[cell], results.spread(cell)
         worst = _number(spread.get("worst_speaker_percent"), 1)
         rows.append([
-            f"{cell[1]}, {cell[2]} words",
+            f"{cell[1]}, {cell[2]} word{'s' * (cell[2] != 1)}",
             _number(errors.percent, 2),
             _range(spread.get("interval")),
             _range(spread.get("change_interval")),
