@@ -181,7 +181,7 @@ train_default() {
   local dir=$exp/$1 train=("$data/$1/vts/train" "$data/lang")
   local sized=("${jobs[@]}" "$default_leaves" "$default_gaussians" "${train[@]}")
   # Each training step leaves its last alignment, so the next one can start from its directory.
-  steps/train_mono.sh "${jobs[@]}" --cmvn-scope "$default_cmvn_scope" --totgauss 600 "${train[@]}" "$dir/mono_vts"
+  steps/train_mono.sh "${jobs[@]}" --totgauss 600 "${train[@]}" "$dir/mono_vts"
   steps/train_deltas.sh "${jobs[@]}" --num-iters 4 "$default_leaves" 0 "${train[@]}" "$dir/mono_vts" "$dir/deltas"
   steps/train_lda_mllt.sh "${sized[@]}" "$dir/deltas" "$dir/lda_mllt"
   steps/train_sat.sh "${sized[@]}" "$dir/lda_mllt" "$dir/sat"
@@ -202,11 +202,7 @@ train_paper() {
   done
 }
 
-if [ "$layout" = an4 ]; then
-  experiment=local/unsupervised.py default_cmvn_scope=speaker
-else
-  experiment=local/recognition.py default_cmvn_scope=utterance
-fi
+[ "$layout" = an4 ] && experiment=local/unsupervised.py || experiment=local/recognition.py
 
 if $recognises && begins 4 "train acoustic models"; then
   for fold in "${folds[@]}"; do

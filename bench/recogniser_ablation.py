@@ -33,7 +33,7 @@ def lda(*options: str) -> tuple[str, ...]:
 
 ROWS: dict[str, tuple[Training, str]] = {  # with the options of steps/adapt.sh
     "The whole system": (Training(), ""),
-    "No noise compensation": (Training(features="cepstra"), ""),
+    "No noise compensation": (Training("cepstra", lda("--cmvn-scope", "utterance")), ""),
     "ICA in place of MLLT": (Training(step=lda("--decorrelation", "ica")), ""),
     "Neither after LDA": (Training(step=lda("--decorrelation", "none")), ""),
     "Deltas in place of LDA": (Training(step=("train-deltas",)), ""),
@@ -76,7 +76,7 @@ class Ablation:
         steps: list[Command] = []
         start, options = self.exp / fold / "deltas", training.step
         if training.ica_on_cepstra:
-            steps.append(("train-ica", "--cmvn-scope", "utterance", speech, home / "ica"))
+            steps.append(("train-ica", speech, home / "ica"))
             options += ("--ica-dir", str(home / "ica"))
         steps.append((*options, *sized, start, home / "first" if training.sat else final))
         if training.sat:

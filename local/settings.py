@@ -112,6 +112,8 @@ class Settings:
         )
         if self.layout == "an4" and (self.verification_methods or self.runs("paper")):
             raise InputError("AN4 has no repeated words: it serves the default recogniser alone")
+        if self.layout == "an4" and (self.all_adaptation_words != [0] or not self.folds):
+            raise InputError("AN4 keeps its own split, and adapts on no transcribed words")
         if self.layout == "fsdd" and self.background == "held_out":
             raise InputError("a held-out background needs the numbered speakers of ASC")
         if self.folds and self.adaptation_take in self.recognition_takes:

@@ -10,7 +10,7 @@ def test_unsupervised_adaptation_on_an4(an4_dir, tmp_path):
     results = json.loads((tmp_path / "exp/an4/results.json").read_text())["recognition"]
     adapted, unadapted = (results[name]["clean"]["0"] for name in ("default", "default_unadapted"))
     assert adapted["words"] == 773
-    assert adapted["wer_percent"] <= min(7.0, unadapted["wer_percent"])
+    assert adapted["wer_percent"] <= min(7.0, 0.9 * unadapted["wer_percent"])
 
     def speakers(name):
         keys = (tmp_path / f"data/an4/local/{name}.list").read_text().split()

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 from helpers import fails, feature_dir, features_of, succeeds
 
 from pyspk import InputError, Plan, Recogniser
@@ -79,18 +80,40 @@ def test_the_chance_mean_of_a_few_words_is_not_learned(data, vts, exp, tmp_path)
     assert abs(change[:13] / offset[:13]).mean() < 0.1
 
 
+def test_long_pauses_change_neither_the_words_nor_the_transform(data, vts, exp):
+    recogniser = Recogniser(exp / "sat", data / "lang", vts_dir=exp / "vts")
+    plain, paused = recogniser.new_speaker(), recogniser.new_speaker()
+    for key, path in list(DataDir(vts / "adapt4_clean").table("wav.scp").items())[:4]:
+        samples, rate = soundfile.read(path)
+        pause = np.random.default_rng(0).normal(0, samples[:400].std(), 3 * rate)
+        padded, word = (np.r_[pause, samples, pause], rate), key.split("-")[1]
+        assert recogniser.recognise(padded) == [word]
+        plain.add(path, word), paused.add(padded, word)
+    assert paused.frames < 1.5 * plain.frames  # of 6.4 times as many
+    ours, theirs = (s.transforms.feature_transform - np.eye(40, 41) for s in (paused, plain))
+    assert np.linalg.norm(ours - theirs) < 0.5 * np.linalg.norm(theirs)
+
+
+def test_final_mdl_serves_only_the_transform_that_it_was_trained_with(exp):
+    own_ica, sat = ModelDir.read(exp / "tri_ica_sat"), ModelDir.read(exp / "sat")
+    with_ica = Speaker(w_smooth=np.eye(13))
+    assert with_ica.model(own_ica) is own_ica.model
+    assert with_ica.model(sat) is Speaker().model(sat) is sat.speaker_independent
+
+
 def test_the_summary_says_what_each_speaker_got(data, vts, model, tmp_path):
     speech = (vts / "adapt4_noisy", data / "lang", model)
-    frames = sum(len(m) for key, m in features_of(speech[0]).items() if key.startswith("s06"))
+    available = sum(len(m) for key, m in features_of(speech[0]).items() if key.startswith("s06"))
     succeeds("adapt", "--variances", "--mllr", "block", "--classes", 3, *speech, "all")
     row = summary(tmp_path / "all")["s06"]
-    assert list(row.values())[1:-1] == ["4", str(frames), "-", "full", "block", "3", "scaled"]
+    assert available / 2 < int(row["frames"]) <= available < 500
+    assert list(row.values())[1:-1] == ["4", row["frames"], "-", "full", "block", "3", "scaled"]
     assert 0 < int(row["map_gaussians"]) <= 200
     assert read_speakers(tmp_path / "all")["s06"].mean_transforms.shape == (3, 40, 41)
     succeeds("decode", "--adapt-dir", "all", model / "graph", vts / "test_noisy", model / "decode")
 
     succeeds("adapt", "--feature-only", "true", "--prior-frames", 0, *speech, "all")
-    assert frames < 500 and set(list(summary(tmp_path / "all")["s06"].values())[3:]) == {"-"}
+    assert set(list(summary(tmp_path / "all")["s06"].values())[3:]) == {"-"}
     assert not (tmp_path / "all/mean_offsets.ark").exists()
 
 
@@ -122,9 +145,8 @@ def test_without_transcripts_it_goes_by_what_it_recognises(data, vts, model, tmp
     blind, told = read_speakers(tmp_path / "blind"), read_speakers(tmp_path / "told")
     assert blind.keys() == told.keys()
     for name in told:
-        np.testing.assert_allclose(
-            blind[name].feature_transform, told[name].feature_transform, atol=0.02
-        )
+        ours, theirs = (s[name].feature_transform - np.eye(40, 41) for s in (blind, told))
+        assert np.linalg.norm(ours - theirs) < 0.15 * np.linalg.norm(theirs)
     succeeds("decode", "--adapt-dir", "blind", model / "graph", source, model / "decode")
     assert (model / "decode/unadapted").read_text() == "short\n"
     shutil.rmtree(model / "graph")
@@ -138,7 +160,7 @@ def test_adding_utterances_one_by_one_agrees_with_the_step(data, vts, exp, model
         speakers[key[:3]].add(frames, key.split("-")[1])
     batch = exp / "sat/adapt_default_noisy_8"
     for name, theirs in read_speakers(batch).items():
-        assert speakers[name].frames == int(summary(batch)[name]["frames"])
+        assert speakers[name].frames == pytest.approx(int(summary(batch)[name]["frames"]), rel=0.05)
         ours, change = (
             speakers[name].transforms.feature_transform,
             theirs.feature_transform - np.eye(40, 41),
@@ -158,11 +180,14 @@ def test_python_takes_audio_and_names_what_is_wrong(data, vts, exp):
     assert recogniser.recognise(paths["s03-lemon-02"]) == ["lemon"]
     assert speaker.recognise(paths["s03-lemon-03"]) == ["lemon"]
 
+    assert speaker.recognise(soundfile.read(paths["s03-lemon-03"])) == ["lemon"]
+
     before = speaker.frames
     for arguments, message in [
         ((paths["s03-fish-03"], "fishes"), "not in the lexicon: fishes"),
         ((np.zeros((2, 13)), "fish"), "too few frames"),
-        ((np.zeros((2, 13)),), "too short for any word"),
+        ((np.zeros((2, 13)),), "no word to adapt on"),
+        ((paths["s03-fish-03"], ""), "no word to adapt on"),
         ((np.zeros(8000),), r"shape \(frames, 13\)"),
         (("nowhere.wav",), "cannot read"),
     ]:

@@ -4,8 +4,10 @@ from helpers import audio_dir, fails, feature_dir, features_of, succeeds, write_
 
 from pyspk.acoustic.clean_speech import train_compensator
 from pyspk.arrays import Utterances
-from pyspk.features.mfcc import MfccOptions, liftered_dct
+from pyspk.features.audio import Audio, read_audio
+from pyspk.features.mfcc import MfccOptions, compute_mfcc, liftered_dct
 from pyspk.features.vts_dir import VtsDir
+from pyspk.kaldi.data_dir import DataDir
 
 
 def distance(ours, theirs):
@@ -13,13 +15,21 @@ def distance(ours, theirs):
     return np.mean([np.mean(ours[key] - theirs[key], axis=0) ** 2 for key in ours])
 
 
-def test_compensation_brings_noisy_speech_towards_clean(data):
-    clean, noisy, clean_after, noisy_after = (
-        features_of(data / f"fold0/{kind}/held_out_{condition}")
-        for kind in ("cepstra", "vts")
-        for condition in ("clean", "noisy")
-    )
-    assert distance(noisy_after, clean_after) < 0.6 * distance(noisy, clean)
+def test_compensation_brings_noisy_speech_towards_clean(data, exp):
+    compensate = VtsDir.read(exp / "vts").compensator.compensate
+    before = [features_of(data / f"fold0/cepstra/held_out_{name}") for name in ("clean", "noisy")]
+    after = [{key: compensate(frames) for key, frames in table.items()} for table in before]
+    assert distance(*after) < 0.6 * distance(*before)
+
+
+@pytest.mark.parametrize("milliseconds", [30, 300])
+def test_leading_zeros_are_not_taken_for_the_noise(data, exp, milliseconds):
+    vts, options = VtsDir.read(exp / "vts"), MfccOptions(8000, use_energy=False, dither=0.1)
+    audio = read_audio(DataDir(data / "audio/recognition_noisy").table("wav.scp")["s03-fish-02"])
+    padded = Audio(np.pad(audio.samples, (8 * milliseconds, 0)), 8000)
+    plain, shifted = (vts.apply(compute_mfcc(each, options)) for each in (audio, padded))
+    assert np.std(shifted[-len(plain) :, 0] - plain[:, 0]) < 0.1 * plain[:, 0].std()
+    assert shifted[:, 0].min() > plain[:, 0].min() - 2
 
 
 @pytest.mark.parametrize("noise_level", [-30.0, -3.0])
@@ -31,7 +41,10 @@ def test_a_known_noise_is_taken_out_of_known_spectra(noise_level):
     noise = noise_level + random.normal(0, 0.02, logs.shape)
     clean, noisy = np.float32(logs @ dct), np.float32(2 * np.logaddexp(logs / 2, noise / 2) @ dct)
     compensated = train_compensator(Utterances.stack({"a": clean}), dct, 16).compensate(noisy)
-    errors = [np.median(abs((frames - clean)[:400] @ np.linalg.inv(dct))) for frames in (compensated, noisy)]
+    errors = [
+        np.median(abs((frames - clean)[:400] @ np.linalg.inv(dct)))
+        for frames in (compensated, noisy)
+    ]
     assert errors[0] < max(errors[1] / 5, 0.05)
 
 
@@ -49,7 +62,7 @@ def test_the_recording_level_only_moves_c0(data, exp):
 @pytest.mark.parametrize("scale", [0, 1, 300])
 def test_any_frames_give_finite_features(exp, length, scale):
     frames = np.random.default_rng(0).normal(0, scale, (length, 13)).astype("f")
-    assert np.isfinite(VtsDir.read(exp / "vts").compensator.compensate(frames)).all()
+    assert np.isfinite(VtsDir.read(exp / "vts").apply(frames)).all()
 
 
 def test_an_utterance_does_not_depend_on_the_others(data, exp):

@@ -23,8 +23,8 @@ from pyspk.kaldi.tree import read_tree
 
 # Kaldi's own way from a data directory to what a model sees.
 STATICS = (
-    "compute-cmvn-stats scp:data/feats.scp ark:- | "
-    "apply-cmvn $(cat model/cmvn_opts) ark:- scp:data/feats.scp ark:-"
+    "apply-cmvn $(cat model/cmvn_opts) 'ark:compute-cmvn-stats scp:data/feats.scp ark:- |' "
+    "scp:data/feats.scp ark:-"
 )
 WITH_DELTAS = f"{STATICS} | add-deltas $(cat model/delta_opts) ark:- ark:-"
 PROJECTED = (

@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from pyspk.acoustic import speaker_spread
+from pyspk.acoustic.affine import identity
 from pyspk.acoustic.graph import GraphCompiler
 from pyspk.acoustic.speaker_spread import SpeakerSpread
-from pyspk.arrays import Ints, Utterances
+from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.errors import InputError, listing
 from pyspk.features.chain import FeatureChain
 from pyspk.kaldi.lang import Lang
@@ -62,6 +63,18 @@ class ModelDir:
     @property
     def unadapted(self) -> AcousticModel:
         return self.speaker_independent or self.model
+
+    @property
+    def usual_transform(self) -> Floats:
+        """What final.mdl expects of a speaker who has no fMLLR, when it has to serve them."""
+        if self.speaker_independent and self.spread and not self.chain.trained_on_w_smooth:
+            return self.spread.mean
+        return identity(self.chain.output_dim)
+
+    def base(self, has_fmllr: bool, has_w_smooth: bool) -> AcousticModel:
+        """final.mdl is for speakers with the kind of transform that it was trained with."""
+        fits = has_fmllr or (has_w_smooth and self.chain.trained_on_w_smooth)
+        return self.model if fits else self.unadapted
 
     def compiler(self, lang: Lang) -> GraphCompiler:
         self.check_phones(lang)

@@ -133,6 +133,10 @@ class Decoder:
     acoustic_scale: float = ACOUSTIC_SCALE
     beam: float = DECODING_BEAM
 
+    def __post_init__(self) -> None:
+        if not (0 < self.acoustic_scale < np.inf and self.beam > 0):
+            raise InputError("the acoustic scale and the beam must be above 0")
+
     def decode(self, mixtures: Mixtures, utterances: Utterances) -> dict[str, Hypothesis | None]:
         """Each utterance's best path, or None where it is too short for any."""
         graph, hypotheses = self.graph, {}

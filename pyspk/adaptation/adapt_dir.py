@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pyspk.acoustic.affine import identity, square
+from pyspk.acoustic.affine import square
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.adaptation.speaker import Speaker
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
+from pyspk.features.chain import RECORD as CHAIN_RECORD
 from pyspk.features.chain import FeatureChain
 from pyspk.kaldi.table import encode_matrix, read_archive, read_matrix, write_archive
 from pyspk.output import Output
@@ -45,6 +46,8 @@ def write_transforms(
 
 def write_speakers(output: Output, speakers: Mapping[str, Speaker], model_dir: ModelDir) -> None:
     """The speakers must come from one Estimator."""
+    if (output.directory / CHAIN_RECORD).exists() and not (output.directory / RECORD).exists():
+        raise InputError(f"{output.directory} holds a model or ICA; write to another directory")
     items = sorted(speakers.items())
     classes = items[0][1].classes
     record = {
@@ -58,11 +61,7 @@ def write_speakers(output: Output, speakers: Mapping[str, Speaker], model_dir: M
         "classes": None if classes is None else classes.tolist(),
     }
     output.write(RECORD, format_record(record))
-    # Kaldi gives final.mdl to every speaker, and that may expect a transform.
-    usual = identity(model_dir.chain.output_dim)
-    if model_dir.speaker_independent and model_dir.spread:
-        usual = model_dir.spread.mean
-    output.write(UNADAPTED_TRANSFORM, encode_matrix(usual))
+    output.write(UNADAPTED_TRANSFORM, encode_matrix(model_dir.usual_transform))
     model_dir.chain.write(output)
 
 
@@ -109,7 +108,9 @@ def kaldi_transforms(directory: Path, names: Iterable[str]) -> tuple[dict[str, F
         )
     transforms = dict.fromkeys(names, read_matrix(directory / UNADAPTED_TRANSFORM))
     for name in transforms.keys() & speakers.keys():
-        transforms[name] = chain.kaldi_transform(speakers[name].w_smooth)
-        if (fmllr := speakers[name].feature_transform) is not None:
-            transforms[name] = fmllr @ square(transforms[name])
+        fmllr, ica = (
+            speakers[name].feature_transform,
+            chain.kaldi_transform(speakers[name].w_smooth),
+        )
+        transforms[name] = (transforms[name] if fmllr is None else fmllr) @ square(ica)
     return transforms, [name for name in transforms if name not in speakers]

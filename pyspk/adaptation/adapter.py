@@ -13,12 +13,14 @@ from pyspk.adaptation.ica import learn_w_sd, smooth
 from pyspk.adaptation.mllr import estimate_mllr
 from pyspk.adaptation.speaker import Speaker
 from pyspk.arrays import Floats, Ints, Utterances
+from pyspk.features.pauses import PAUSE_FRAMES, near
 from pyspk.kaldi.lang import Transcript
 from pyspk.kaldi.model import AcousticModel
 
 ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0)
 PASSES = 2  # the second labels the frames with what the first estimated
 CROSS_VALIDATION_PARTS = 5
+SMALLEST_CHANGE = 1e-4  # from one frame of speech to the next, in some feature
 
 # Gives each frame a transition-id, or 0 if its utterance cannot be used.
 Labeller = Callable[[AcousticModel, Utterances], Ints]
@@ -41,7 +43,7 @@ def unsupervised(decoder: Decoder) -> Labeller:
 @dataclass(frozen=True)
 class Adapted:
     speaker: Speaker
-    pdfs: Ints  # of each frame, or -1
+    pdfs: Ints  # of each frame, or -1 where it was not used
     unused: Sequence[str]
     alpha: float | None = None
 
@@ -59,7 +61,15 @@ class Adapter:
     ) -> tuple[TransformStatistics, Ints]:
         """Statistics of the feature chain's output, heard as `speaker`, and each frame's pdf."""
         model = speaker.model(self.estimator.model_dir)
-        pdfs = model.transitions.pdf[label(model, speaker.transform(features))]
+        labels, transitions = label(model, speaker.transform(features)), model.transitions
+        # Long pauses say nothing of the speaker, and would outweigh a few words.
+        spoken = (labels > 0) & ~np.isin(transitions.phone[labels], self.estimator.silences)
+        # apply_vts.sh makes them constant, which shows even where a phone has swallowed one.
+        changes = abs(np.diff(features.frames, axis=0, prepend=features.frames[:1])).max(axis=1)
+        if (moving := changes > SMALLEST_CHANGE).any():
+            spoken &= moving
+        kept = [near(part, PAUSE_FRAMES) for part in np.split(spoken, features.offsets[1:-1])]
+        pdfs = np.where(np.concatenate(kept), transitions.pdf[labels], -1)
         return self.estimator.gather(speaker, features.frames[pdfs >= 0], pdfs[pdfs >= 0]), pdfs
 
     def fit(self, statics: Utterances, label: Labeller, w_smooth: Floats | None = None) -> Adapted:
@@ -70,7 +80,9 @@ class Adapter:
             # MAP has learned the first pass's labels by heart, and would only repeat them.
             statistics, pdfs = self.gather(replace(speaker, mean_offsets=None), features, label)
             speaker = self.estimator.estimate(statistics, w_smooth)
-        unused = itertools.compress(statics.keys, pdfs[statics.offsets[:-1]] < 0)
+        unused = itertools.compress(
+            statics.keys, np.maximum.reduceat(pdfs, statics.offsets[:-1]) < 0
+        )
         return Adapted(speaker, pdfs, list(unused))
 
     def fit_with_ica(
@@ -85,7 +97,8 @@ class Adapter:
         if w_sd is w_si:
             alphas = [0.0]
         fits = [self.fit(statics, label, smooth(w_si, w_sd, alpha)) for alpha in alphas]
-        model_dir, usable = self.estimator.model_dir, np.flatnonzero(fits[0].pdfs >= 0)
+        model_dir = self.estimator.model_dir
+        usable = np.flatnonzero(np.min([fit.pdfs for fit in fits], axis=0) >= 0)
         parts = np.array_split(usable, CROSS_VALIDATION_PARTS) if len(alphas) > 1 else []
         scores = np.zeros(len(alphas))
         for held_out in filter(len, parts):

@@ -60,8 +60,8 @@ class Estimator:
     def __init__(
         self, model_dir: ModelDir, silences: Collection[int], plan: Plan, with_ica: bool = False
     ) -> None:
-        self.model_dir, self.plan = model_dir, plan
-        base = model_dir.model if plan.fmllr or with_ica else model_dir.unadapted
+        self.model_dir, self.plan, self.silences = model_dir, plan, list(silences)
+        base = model_dir.base(bool(plan.fmllr), with_ica)
         self.mixtures = base.mixtures
         self._classes = mllr.regression_classes(base, silences, plan.classes)
         self._has_twin = base is not model_dir.unadapted
@@ -98,6 +98,7 @@ class Estimator:
         if plan.variances:
             regressed = replace(self.mixtures, means=means)
             scales = mllr.estimate_variance_scales(regressed, statistics, classes, transform)
+            scales *= np.mean(self.mixtures.variances / mixtures.variances, axis=0)  # backed off
             speaker = replace(speaker, classes=classes, variance_scales=scales)
         if plan.map_frames:
             offsets = (sums[:, :-1] - sums[:, -1:] * means) / (sums[:, -1:] + plan.map_frames)
@@ -128,14 +129,15 @@ class Estimator:
         if not plan.fmllr:
             return speaker
         unknown = identity(self.mixtures.dim)
-        if not plan.fits_fmllr(round(frames)):
-            return replace(speaker, feature_transform=unknown)
-        transform = estimate_fmllr(self.mixtures, statistics, plan.fmllr, prior)
-        if plan.prior_frames is not None:
-            return replace(speaker, feature_transform=transform)
-        doubts = [half / (half + frames) for half in (HALF_TRUSTED_FRAMES, HALF_NARROWED_FRAMES)]
+        transform, doubts = unknown, (1.0, 1.0)
+        if plan.fits_fmllr(round(frames)):
+            transform = estimate_fmllr(self.mixtures, statistics, plan.fmllr, prior)
+            if plan.prior_frames is not None:
+                return replace(speaker, feature_transform=transform)
+            doubts = 1 / (1 + frames / HALF_TRUSTED_FRAMES), 1 / (1 + frames / HALF_NARROWED_FRAMES)
         if self._has_twin and plan.changes_model:
-            speaker = replace(speaker, backoff=(doubts[0], doubts[1]))
-        elif self._has_twin:  # final.mdl stays, and it expects the average speaker's transform
-            unknown = np.where(free_entries(plan.fmllr, len(unknown)), prior.mean, unknown)
+            speaker = replace(speaker, backoff=doubts)
+        else:
+            free = free_entries(plan.fmllr, len(unknown))
+            unknown = np.where(free, self.model_dir.usual_transform, unknown)
         return replace(speaker, feature_transform=transform + doubts[0] * (unknown - transform))

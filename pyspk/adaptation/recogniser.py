@@ -28,8 +28,9 @@ Directory = str | os.PathLike[str]
 class Recogniser:
     """A model directory with its lang directory and its graph, by default `model_dir/graph`.
 
-    Speech is an audio file, or a (frames, dim) matrix like those of the training data's
-    feats.scp. For audio, a model that was trained on compensated features needs `vts_dir`.
+    Speech is an audio file or its bytes, a pair (samples, rate), or a (frames, dim) matrix like
+    those of the training data's feats.scp. Float samples run from -1 to 1. For audio, a model
+    that was trained on compensated features needs `vts_dir`.
     """
 
     def __init__(
@@ -102,7 +103,7 @@ class AdaptedSpeaker:
             self.transforms, features, recogniser._labeller(words)
         )
         if not added.frames:
-            raise InputError("the utterance is too short for any word")
+            raise InputError("the utterance has no word to adapt on")
         statistics = self._statistics + added if self._statistics else added
         self.transforms = recogniser._adapter.estimator.estimate(statistics)
         self._mixtures = self.transforms.model(recogniser._model_dir).mixtures

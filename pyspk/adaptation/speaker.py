@@ -27,10 +27,6 @@ class Speaker:
     backoff: tuple[float, float] = (0.0, 0.0)
 
     @property
-    def changes_features(self) -> bool:
-        return self.w_smooth is not None or self.feature_transform is not None
-
-    @property
     def changes_model(self) -> bool:
         parts = (self.mean_transforms, self.variance_scales, self.mean_offsets)
         return any(part is not None for part in parts) or any(self.backoff)
@@ -45,7 +41,7 @@ class Speaker:
         return features.with_frames(transformed(features.frames, self.feature_transform))
 
     def model(self, model_dir: ModelDir) -> AcousticModel:
-        base = model_dir.model if self.changes_features else model_dir.unadapted
+        base = model_dir.base(self.feature_transform is not None, self.w_smooth is not None)
         if not self.changes_model:
             return base
         mixtures, twin = base.mixtures, model_dir.unadapted.mixtures

@@ -114,10 +114,10 @@ class Adapt(Step):
         results = progress(thread_map(adapt, groups.values(), args.nj), "adapting", len(groups))
         adapted = dict(zip(groups, results, strict=True))
         if unused := [key for result in adapted.values() for key in result.unused]:
-            log.warning("too short for any word, and not used: %s", listing(unused))
+            log.warning("no words in them, so not used: %s", listing(unused))
         speakers = {name: result.speaker for name, result in adapted.items() if result.frames}
         if not speakers:
-            raise InputError(f"{args.data}: every utterance is too short for any word")
+            raise InputError(f"{args.data}: no utterance has a word to adapt on")
         write_speakers(output, speakers, model_dir)
         if w_si is not None:
             output.write("alpha", format_keyed({n: f"{adapted[n].alpha:g}" for n in speakers}))

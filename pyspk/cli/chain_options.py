@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pyspk.arrays import Utterances
@@ -39,8 +40,14 @@ def add_splice_option(parser: ArgumentParser) -> None:
     )
 
 
-def chosen_normalisation(args: Namespace, inherited: Normalisation | None = None) -> Normalisation:
-    base = inherited or Normalisation()
+def usual_normalisation(data: Path) -> Normalisation:
+    """Kaldi's, or none for features that steps/apply_vts.sh has centred."""
+    return Normalisation(norm_means=not read_description(DataDir(data)).get("centred"))
+
+
+def chosen_normalisation(args: Namespace, base: Normalisation) -> Normalisation:
+    if args.cmvn_scope and args.cmvn_opts is None and not base.norm_means:
+        base = replace(base, norm_means=True)  # asking for a scope is asking for normalisation
     if args.cmvn_opts is not None:
         base = Normalisation(base.scope, **args.cmvn_opts)
     if base.norm_vars and not base.norm_means:

@@ -11,7 +11,12 @@ from pyspk.adaptation.adapt_dir import ICA_ARCHIVE, write_transforms
 from pyspk.adaptation.ica import TOLERANCE, learn_w_si, learn_w_smooth
 from pyspk.arrays import Floats, Utterances
 from pyspk.cli import arguments
-from pyspk.cli.chain_options import add_normalisation_options, chosen_normalisation, new_chain
+from pyspk.cli.chain_options import (
+    add_normalisation_options,
+    chosen_normalisation,
+    new_chain,
+    usual_normalisation,
+)
 from pyspk.cli.command import Step, require_new_directory
 from pyspk.errors import InputError, concerning, listing
 from pyspk.features.chain import FeatureChain
@@ -31,7 +36,7 @@ class TrainIca(Step):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        add_normalisation_options(parser, default="speaker")
+        add_normalisation_options(parser, default="speaker; nobody's, after apply_vts.sh")
         parser.add_argument(
             "--tolerance",
             type=arguments.positive,
@@ -41,7 +46,9 @@ class TrainIca(Step):
         arguments.add_directories(parser, "data", out="ica-dir")
 
     def run(self, args: Namespace, output: Output) -> str:
-        chain, statics = new_chain(DataDir(args.data), chosen_normalisation(args))
+        chain, statics = new_chain(
+            DataDir(args.data), chosen_normalisation(args, usual_normalisation(args.data))
+        )
         with concerning(args.data):
             replace(chain, w_si=learn_w_si(statics.frames, args.tolerance)).write(output)
         return f"W_SI for {chain.dim - 1} cepstra"

@@ -28,6 +28,7 @@ from pyspk.cli.chain_options import (
     add_splice_option,
     chosen_normalisation,
     new_chain,
+    usual_normalisation,
 )
 from pyspk.cli.command import Step, require_new_directory
 from pyspk.cli.ica import read_ica_dir, transform_by_speaker
@@ -60,7 +61,6 @@ class _Inputs:
 class _Outcome:
     trained: Trained
     chain: FeatureChain
-    is_speaker_adaptive: bool = False
     fmllr: Sequence[Floats | None] = ()  # of each speaker
 
 
@@ -75,8 +75,8 @@ class _Training(Step):
         )
         arguments.add_job_options(parser)
 
-    def inherited_normalisation(self, args: Namespace) -> Normalisation | None:
-        return None
+    def inherited_normalisation(self, args: Namespace) -> Normalisation:
+        return usual_normalisation(args.data)
 
     @abstractmethod
     def train(self, args: Namespace, inputs: _Inputs, schedule: Schedule) -> _Outcome: ...
@@ -92,7 +92,8 @@ class _Training(Step):
             outcome = self.train(args, inputs, schedule)
         trained, chain = outcome.trained, outcome.chain
         frames, mixtures = chain.finish(statics).frames, trained.model.mixtures
-        twin = retrain_on(trained, frames, args.nj) if outcome.is_speaker_adaptive else None
+        is_speaker_adaptive = outcome.fmllr or chain.trained_on_w_smooth
+        twin = retrain_on(trained, frames, args.nj) if is_speaker_adaptive else None
         fmllr = outcome.fmllr or [None] * len(speakers)
         spread = learn_spread(mixtures, frames, trained.pdfs, speakers, fmllr, args.nj)
         ModelDir(trained.model, trained.tree, chain, lang.phones, twin, spread).write(output)
@@ -107,7 +108,7 @@ class _Training(Step):
         chain, _ = read_ica_dir(args.ica_dir)
         if chosen_normalisation(args, chain.normalisation) != chain.normalisation:
             raise InputError(f"{args.ica_dir} was trained with another --cmvn-scope or --cmvn-opts")
-        return chain, chain.read_statics(data)
+        return replace(chain, projection=None, trained_on_w_smooth=False), chain.read_statics(data)
 
 
 def _add_ica_alpha(parser: ArgumentParser) -> None:
@@ -143,13 +144,15 @@ class TrainMono(_Training):
             default=1000,
             help="Gaussians in all; 0 gives one a state",
         )
-        self.add_training_options(parser, iterations=16, cmvn="speaker")
+        self.add_training_options(
+            parser, iterations=16, cmvn="speaker; nobody's, after apply_vts.sh"
+        )
         _add_ica_alpha(parser)
         arguments.add_directories(parser, "data", "lang", out="exp")
 
     def train(self, args: Namespace, inputs: _Inputs, schedule: Schedule) -> _Outcome:
         trained = train_monophones(_with_deltas(inputs, args.ica_alpha), schedule)
-        return _Outcome(trained, inputs.chain, args.ica_alpha > 0)
+        return _Outcome(trained, replace(inputs.chain, trained_on_w_smooth=args.ica_alpha > 0))
 
 
 class _TriphoneTraining(_Training):
@@ -192,7 +195,7 @@ class TrainDeltas(_TriphoneTraining):
         aligned_by, alignment = self.read_ali_dir(args, inputs)
         data, transitions = _with_deltas(inputs, args.ica_alpha), aligned_by.model.transitions
         trained = train_triphones(data, transitions, alignment, args.leaves, schedule)
-        return _Outcome(trained, inputs.chain, args.ica_alpha > 0)
+        return _Outcome(trained, replace(inputs.chain, trained_on_w_smooth=args.ica_alpha > 0))
 
 
 class TrainLdaMllt(_TriphoneTraining):
@@ -268,4 +271,4 @@ class TrainSat(_TriphoneTraining):
         trained = train_triphones(
             data, model.transitions, alignment, args.leaves, schedule, sat.refine
         )
-        return _Outcome(trained, inputs.chain, True, sat.transforms)
+        return _Outcome(trained, replace(inputs.chain, trained_on_w_smooth=False), sat.transforms)

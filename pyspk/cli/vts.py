@@ -4,11 +4,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from pyspk.acoustic.clean_speech import train_compensator
-from pyspk.arrays import Floats
+from pyspk.arrays import Floats, Utterances
 from pyspk.cli import arguments
 from pyspk.cli.command import Step, require_new_directory
 from pyspk.errors import InputError
-from pyspk.features.mfcc import MfccOptions, liftered_dct
+from pyspk.features.mfcc import MfccOptions, digital_silence_c0, liftered_dct
+from pyspk.features.pauses import live_frames
 from pyspk.features.store import (
     PROCESSING_STEPS,
     read_description,
@@ -37,6 +38,12 @@ class TrainVts(Step):
         parser.add_argument(
             "--mfcc-config", type=Path, help="how the features were made, if it was not by pyspk"
         )
+        parser.add_argument(
+            "--centre",
+            type=arguments.boolean,
+            default=True,
+            help="have apply_vts.sh also subtract each utterance's mean, long pauses aside",
+        )
         arguments.add_job_options(parser)
         arguments.add_directories(parser, "data", out="vts-dir")
 
@@ -50,13 +57,21 @@ class TrainVts(Step):
         if source.get("kind", MfccOptions.kind) != MfccOptions.kind:
             raise InputError(f"{args.data}: VTS needs MFCCs, not {source['kind']}")
         options = MfccOptions.described(source) if source else MfccOptions.read(args.mfcc_config)
+        if args.mfcc_config and MfccOptions.read(args.mfcc_config).describe() != options.describe():
+            raise InputError(f"{args.mfcc_config} differs from {args.data}/{FEATURE_RECORD}")
         if options.use_energy:
             raise InputError(f"{args.data}: VTS needs C0; make the MFCCs with --use-energy=false")
         cepstra = read_features(data)
         if cepstra.dim != options.num_ceps:
             raise InputError(f"{args.data} has {cepstra.dim} cepstra, not {options.num_ceps}")
-        compensator = train_compensator(cepstra, liftered_dct(options), args.num_gauss)
-        VtsDir(compensator, source).write(output)
+        silent_c0 = digital_silence_c0(options)
+        live = {
+            key: frames[live_frames(frames[:, 0], silent_c0)] for key, frames in cepstra.items()
+        }
+        compensator = train_compensator(
+            Utterances.stack(live), liftered_dct(options), args.num_gauss
+        )
+        VtsDir(compensator, source, silent_c0, args.centre).write(output)
         return f"{len(compensator.transitions)} Gaussians from {len(cepstra.frames)} frames"
 
 
@@ -79,10 +94,10 @@ class ApplyVts(Step):
         cepstra = read_matching_features(data, vts.source, vts.dim)
 
         def compensate(index: int) -> Floats:
-            return vts.compensator.compensate(cepstra[index])
+            return vts.apply(cepstra[index])
 
         count = len(cepstra)
         cleaned = progress(thread_map(compensate, range(count), args.nj), "compensating", count)
         features = dict(zip(cepstra.keys, cleaned, strict=True))
-        write_derived(output, data, features, {**read_description(data), "vts": vts.applied})
+        write_derived(output, data, features, {**read_description(data), **vts.applied})
         return f"{count} utterances"

@@ -33,6 +33,7 @@ class FeatureChain:
     normalisation: Normalisation
     w_si: Floats | None = None
     projection: Projection | None = None  # in place of deltas
+    trained_on_w_smooth: bool = False  # each training speaker had their own
 
     @property
     def output_dim(self) -> int:
@@ -92,6 +93,7 @@ class FeatureChain:
             "dim": self.dim,
             "normalisation": dataclasses.asdict(self.normalisation),
             "ica": self.w_si is not None,
+            "trained_on_w_smooth": self.trained_on_w_smooth,
             "splice": dataclasses.asdict(self.projection.splice) if self.projection else None,
         }
         output.write(RECORD, format_record(fields))
@@ -131,4 +133,5 @@ class FeatureChain:
             projection = Projection(Splice(**splice), read_matrix(directory / "projection.mat"))
             if projection.matrix.shape[1] != projection.splice.width * dim:
                 raise InputError(f"{directory}/projection.mat does not fit the spliced frames")
-        return cls(fields["features"], dim, normalisation, w_si, projection)
+        own_ica = fields.get("trained_on_w_smooth", False)
+        return cls(fields["features"], dim, normalisation, w_si, projection, own_ica)

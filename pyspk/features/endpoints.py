@@ -9,13 +9,15 @@ NOISE_FLOOR_QUANTILE = 0.1
 
 
 def find_endpoints(log_energy: Floats, threshold: float, margin: int = 0) -> slice:
-    """From the first loud frame to the last, with `margin` more on each side.
-
-    A frame is loud from `threshold` of the way between the noise floor and the peak.
-    """
-    floor = np.sort(log_energy)[int(NOISE_FLOOR_QUANTILE * len(log_energy))]
-    loud = np.flatnonzero(log_energy - floor >= threshold * (log_energy.max() - floor))
+    """From the first loud frame to the last, with `margin` more on each side."""
+    loud = np.flatnonzero(loud_frames(log_energy, threshold))
     return slice(max(int(loud[0]) - margin, 0), min(int(loud[-1]) + 1 + margin, len(log_energy)))
+
+
+def loud_frames(log_energy: Floats, threshold: float) -> Bools:
+    """Those from `threshold` of the way between the noise floor and the peak."""
+    floor = np.sort(log_energy)[int(NOISE_FLOOR_QUANTILE * len(log_energy))]
+    return log_energy - floor >= threshold * (log_energy.max() - floor)
 
 
 def energy_vad(log_energy: Floats, options: VadOptions) -> Bools:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 # The front end's settings, if it was ours, and an entry for each step that changed its output.
 Description = Mapping[str, Any]
-PROCESSING_STEPS = ("endpoints", "ica", "vts")
+PROCESSING_STEPS = ("endpoints", "ica", "vts", "centred")
 DEFAULT_FRAME_SHIFT = 0.01
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyspk import kernels
-from pyspk.arrays import Floats, Utterances
+from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.features.deltas import add_deltas
 from pyspk.kaldi.model import Mixtures
 
@@ -21,6 +21,12 @@ MIN_QUIET_FRAMES = 3
 NOISE_VARIANCE_FACTOR = 2.0  # frames chosen for being quiet vary less than the noise does
 LIKELIHOOD_POWER = 0.35  # neighbouring frames overlap, so each is less than a full observation
 SMALLEST_LOG_LIKELIHOOD = -27.0  # against the frame's best; keeps float32 products in range
+
+
+def quietest(frames: Floats) -> Ints:
+    """The rows that are taken to hold noise alone."""
+    count = max(MIN_QUIET_FRAMES, int(QUIET_SHARE * len(frames)))
+    return np.argsort(frames[:, 0], kind="stable")[:count]
 
 
 def relative_to_peak(cepstra: Utterances) -> Utterances:
@@ -65,8 +71,7 @@ class Compensator:
         """(frames, dim) MFCCs with C0, as they would have been without the noise."""
         dim = cepstra.shape[1]
         frames = relative_to_peak(Utterances.stack({"": cepstra})).frames
-        count = max(MIN_QUIET_FRAMES, int(QUIET_SHARE * len(frames)))
-        quiet = frames[np.argsort(frames[:, 0], kind="stable")[:count]].reshape(-1, 2, dim)
+        quiet = frames[quietest(frames)].reshape(-1, 2, dim)
         noise, level = quiet[:, 0].mean(axis=0), np.zeros(dim, np.float32)
         quiet[:, 0] -= noise
         spread = NOISE_VARIANCE_FACTOR * np.mean(quiet**2, axis=0) + self._least_noise_variance

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from pyspk.errors import InputError, concerning
+from pyspk.features.recordings import load
 from pyspk.parallel import progress
 from pyspk.verification.background import Background
 from pyspk.verification.calibration import Calibration
 from pyspk.verification.design import Design
 from pyspk.verification.enrolment import analyse_take, screen
-from pyspk.verification.recordings import load
-from pyspk.verification.speech import Speech
+from pyspk.verification.speech import MAX_SECONDS, Speech
 from pyspk.verification.trial_plan import IMPOSTOR, TARGET, WRONG_PHRASE, Label, plan_trials
 from pyspk.verification.voiceprint import Voiceprint
 
@@ -77,7 +77,7 @@ def _read_folder(folder: Path, design: Design) -> tuple[list[Label], list[Speech
             continue
         labels[name] = Label(*parts[:2])
         try:
-            takes[name] = analyse_take(load(path), design)
+            takes[name] = analyse_take(load(path, MAX_SECONDS), design)
         except InputError as error:
             takes[name] = f"is unreadable ({error})"
     usable = screen(takes, labels, design)

@@ -13,6 +13,7 @@ import numpy as np
 
 from pyspk.errors import InputError, concerning
 from pyspk.features.audio import Audio
+from pyspk.features.recordings import Recording, load, name_of
 from pyspk.verification.background import Background
 from pyspk.verification.calibration import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE
 from pyspk.verification.enrolment import (
@@ -24,8 +25,7 @@ from pyspk.verification.enrolment import (
 )
 from pyspk.verification.passphrase import REJECTED
 from pyspk.verification.recalibration import CalibrationReport, calibrate_on_folder
-from pyspk.verification.recordings import Recording, load, name_of
-from pyspk.verification.speech import Speech, UnusableAudio, analyse
+from pyspk.verification.speech import MAX_SECONDS, Speech, UnusableAudio, analyse
 from pyspk.verification.store import MAX_ID_LENGTH, Store, is_valid_id
 from pyspk.verification.voiceprint import Voiceprint
 
@@ -125,7 +125,9 @@ class Verifier:
         if voiceprint is None:
             return Result(False, id, None, threshold, "unknown_id")
         try:
-            score = background.score(voiceprint, analyse(load(recording), background.design))
+            score = background.score(
+                voiceprint, analyse(load(recording, MAX_SECONDS), background.design)
+            )
         except UnusableAudio as error:
             return Result(False, id, None, threshold, error.reason)
         return _decide(id, score, threshold)
@@ -139,7 +141,7 @@ class Verifier:
         with self._store.transaction() as store:
             background, ids = store.background, list(store.takes_by_id())
         try:
-            speech = analyse(load(recording), background.design)
+            speech = analyse(load(recording, MAX_SECONDS), background.design)
         except UnusableAudio as error:
             return Result(False, None, None, self._threshold(background), error.reason)
         scores = {id: background.score(voiceprint, speech) for id, voiceprint in self._read(ids)}
@@ -224,7 +226,7 @@ def _analysed(takes: Iterable[Recording], background: Background) -> dict[str, S
     analysed = {}
     for position, take in enumerate(takes, start=1):
         with concerning(name := name_of(take, position)):
-            analysed[name] = analyse_take(load(take), background.design)
+            analysed[name] = analyse_take(load(take, MAX_SECONDS), background.design)
     return analysed
 
 

@@ -1,6 +1,7 @@
-"""The forms in which the verifier takes a recording."""
+"""The forms in which the Python interfaces take a recording."""
 
 import io
+import math
 import os
 from numbers import Real
 from typing import Any
@@ -10,18 +11,17 @@ from numpy.typing import NDArray
 
 from pyspk.errors import InputError
 from pyspk.features.audio import Audio, decode_audio, read_audio
-from pyspk.verification.speech import MAX_SECONDS
 
-# A file, the content of one, or samples of any scale with their rate.
+# A file, the content of one, or samples with their rate.
 Recording = str | os.PathLike[str] | bytes | tuple[NDArray[Any], int]
 MAX_CHANNELS = 8
 
 
-def load(recording: Recording) -> Audio:
+def load(recording: Recording, max_seconds: float = math.inf) -> Audio:
     if isinstance(recording, str | os.PathLike):
-        return read_audio(os.fspath(recording), max_seconds=MAX_SECONDS)
+        return read_audio(os.fspath(recording), max_seconds=max_seconds)
     if isinstance(recording, bytes | bytearray | memoryview):
-        return decode_audio(io.BytesIO(recording), "the bytes", max_seconds=MAX_SECONDS)
+        return decode_audio(io.BytesIO(recording), "the bytes", max_seconds=max_seconds)
     if not (
         isinstance(recording, tuple) and len(recording) == 2 and isinstance(recording[1], Real)
     ):
