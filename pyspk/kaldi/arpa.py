@@ -25,7 +25,7 @@ def read_arpa(path: Path, most_ngrams: int) -> dict[Words, Ngram]:
         content = gzip.decompress(content) if path.suffix == ".gz" else content
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {error}") from None
-    lines = enumerate(map(str.strip, decode_text(content, path).split("\n")), start=1)
+    lines = enumerate(map(str.strip, decode_text(content, path).splitlines()), start=1)
     if not any(line == "\\data\\" for _, line in lines):  # what comes before it is a comment
         raise InputError(f"{path}: not an ARPA file: it has no \\data\\ line")
     ngrams: dict[Words, Ngram] = {}
