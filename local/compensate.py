@@ -3,21 +3,16 @@
 A fold's model of clean speech comes from its training speakers alone.
 """
 
-import argparse
 from pathlib import Path
 
+from experiment import experiment_arguments
 from settings import Settings
 
 from pyspk.cli.batch import run_commands
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nj", type=int, default=1)
-    parser.add_argument("settings", type=Path)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("exp", type=Path)
-    args = parser.parse_args()
+    args = experiment_arguments(__doc__)
     settings = Settings.load(args.settings)
     amounts = [words for words in settings.all_adaptation_words if words]
 

@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyspk.errors import InputError, listing
 
@@ -76,9 +76,3 @@ def find_audio(directory: Path, name: str) -> Path:
         if (path := directory.resolve() / f"{name}{extension}").is_file():
             return path
     raise InputError(f"the recording {directory / name} does not exist")
-
-
-def noise_files(corpus: Path, conditions: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
-    """For each condition with a recorded noise, a file that tells run.sh where that is."""
-    recorded = {name: noise["noise"] for name, noise in conditions.items() if "noise" in noise}
-    return {f"noise_{name}": f"{find_audio(corpus, file)}\n" for name, file in recorded.items()}

@@ -4,19 +4,17 @@ The fold `final` is the corpus's own split. The fold `dev` holds out training sp
 decoding weights can be chosen without the test set.
 """
 
-import argparse
 import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from corpora import find_audio, noise_files
-from settings import Settings
+from corpora import find_audio
+from preparation import Preparation, id_list
 
 from pyspk.errors import InputError
 from pyspk.kaldi.data_dir import DataContents
 from pyspk.kaldi.text import format_keyed, read_lines, read_text
-from pyspk.output import Output
 
 log = logging.getLogger("pyspk.recipe")
 
@@ -45,43 +43,29 @@ def speaker_of(utterance: str) -> str:
     return utterance.partition("-")[0]
 
 
-def utterance_list(keys: Iterable[str]) -> str:
-    return "".join(f"{key}\n" for key in sorted(keys))
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("settings", type=Path)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("data", type=Path)
-    args = parser.parse_args()
-    if not (args.corpus / "etc" / "an4.dic").is_file():
-        raise InputError(
-            f"{args.corpus} has no etc/an4.dic; give --corpus-dir, or start from --stage 0"
-        )
-    train, test = read_split(args.corpus, "train"), read_split(args.corpus, "test")
+    preparation = Preparation(__doc__)
+    corpus = preparation.corpus
+    if not (corpus / "etc" / "an4.dic").is_file():
+        raise InputError(f"{corpus} has no etc/an4.dic; give --corpus-dir, or start from --stage 0")
+    train, test = read_split(corpus, "train"), read_split(corpus, "test")
     everything, held_out = train | test, sorted(set(map(speaker_of, train)))[::HELD_OUT_EVERY]
     dev = {key for key in train if speaker_of(key) in held_out}
     lists: dict[str, Iterable[str]] = {"recognition": everything}
     for fold, trained, tested in (("dev", train.keys() - dev, dev), ("final", train, test)):
         lists |= {f"{fold}/train": trained, f"{fold}/held_out": tested, f"{fold}/test": tested}
 
-    files = {f"{name}.list": utterance_list(keys) for name, keys in lists.items()}
-    dictionary = read_text(args.corpus / "etc" / "an4.dic")
+    files = {f"{name}.list": id_list(keys) for name, keys in lists.items()}
+    dictionary = read_text(corpus / "etc" / "an4.dic")
     files["dict/lexicon.txt"] = re.sub(r"(?m)^(\S+)\(\d+\)", r"\1", dictionary)  # A(2) is A
-    files["lm.arpa"] = read_text(args.corpus / "etc" / "an4.lm")
+    files["lm.arpa"] = read_text(corpus / "etc" / "an4.lm")
     files["test_text"] = format_keyed({key: words for key, (_, words) in test.items()})
-    files |= noise_files(args.corpus, Settings.load(args.settings).all_conditions)
-    with Output(args.data / "local", "prepare-data", {}) as output:
-        for name, content in files.items():
-            output.write(name, content)
     tables = {
         "wav.scp": {key: str(audio) for key, (audio, _) in everything.items()},
         "text": {key: words for key, (_, words) in everything.items()},
         "utt2spk": {key: speaker_of(key) for key in everything},
     }
-    with Output(args.data / "clean", "prepare-data", {}) as output:
-        DataContents(tables, {}).write(output)
+    preparation.write(files, DataContents(tables, {}))
     log.info("%d training and %d test sentences", len(train), len(test))
 
 

@@ -1,19 +1,18 @@
 """Prepares a corpus of repeated words: its data directory, dictionary, splits and trials."""
 
-import argparse
 import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from corpora import LAYOUTS, Recording, find_recordings, noise_files
+from corpora import LAYOUTS, Recording, find_recordings
+from preparation import Preparation, id_list
 from settings import NUM_FOLDS, Settings
 
 from pyspk.errors import InputError, listing
 from pyspk.kaldi.data_dir import DataContents
 from pyspk.kaldi.text import format_keyed, read_text
 from pyspk.kaldi.trials import Trial, format_trials
-from pyspk.output import Output
 
 log = logging.getLogger("pyspk.recipe")
 
@@ -39,7 +38,7 @@ def data_directory(paths: dict[Recording, Path]) -> DataContents:
 
 
 def utterance_list(recordings: Iterable[Recording]) -> str:
-    return "".join(sorted(f"{recording.id}\n" for recording in recordings))
+    return id_list(recording.id for recording in recordings)
 
 
 def recognition_files(
@@ -94,27 +93,18 @@ def verification_files(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("settings", type=Path)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("data", type=Path)
-    args = parser.parse_args()
-    settings = Settings.load(args.settings)
-    found = find_recordings(args.corpus, LAYOUTS[settings.layout])
+    preparation = Preparation(__doc__)
+    corpus, settings = preparation.corpus, preparation.settings
+    found = find_recordings(corpus, LAYOUTS[settings.layout])
     speakers, words = sorted({r.speaker for r in found}), sorted({r.word for r in found})
     needed = grid(speakers, words, settings.all_takes)
     if missing := [recording.id for recording in needed if recording not in found]:
-        raise InputError(f"{args.corpus} lacks takes that the protocol needs: {listing(missing)}")
+        raise InputError(f"{corpus} lacks takes that the protocol needs: {listing(missing)}")
 
     files = verification_files(settings, speakers, words)
     if settings.folds:
         files |= recognition_files(settings, speakers, words)
-    files |= noise_files(args.corpus, settings.all_conditions)
-    with Output(args.data / "local", "prepare-data", {}) as output:
-        for name, content in files.items():
-            output.write(name, content)
-    with Output(args.data / "clean", "prepare-data", {}) as output:
-        data_directory({recording: found[recording] for recording in needed}).write(output)
+    preparation.write(files, data_directory({recording: found[recording] for recording in needed}))
     log.info(
         "%d speakers, %d words, takes %s", len(speakers), len(words), listing(settings.all_takes)
     )

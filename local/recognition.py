@@ -4,13 +4,13 @@ It runs steps/adapt.sh and steps/decode.sh once for each cell and fold, through
 `pyspk.cli.batch`. The first line of each log is the command, which also runs alone.
 """
 
-import argparse
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
+from experiment import experiment_arguments
 from settings import Settings
 
 from pyspk.adaptation.adapter import ALPHAS
@@ -119,13 +119,7 @@ def pool(cells: Sequence[Cell], folds: Sequence[Fold]) -> Mapping[Cell, Transcri
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nj", type=int, default=1)
-    parser.add_argument("step", choices=("adapt", "decode"))
-    parser.add_argument("settings", type=Path)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("exp", type=Path)
-    args = parser.parse_args()
+    args = experiment_arguments(__doc__, ("adapt", "decode"))
     settings = Settings.load(args.settings)
     folds = [Fold(args.data / name, args.exp / name) for name in settings.fold_names]
     cells = list(all_cells(settings))

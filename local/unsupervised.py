@@ -4,12 +4,12 @@
 best. `decode` then recognises that fold, which is the test set.
 """
 
-import argparse
 import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from experiment import experiment_arguments
 from settings import Settings
 
 from pyspk.cli.batch import run_commands
@@ -60,13 +60,7 @@ def choose_weights(dev: Fold, processes: int) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nj", type=int, default=1)
-    parser.add_argument("step", choices=("adapt", "decode"))
-    parser.add_argument("settings", type=Path)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("exp", type=Path)
-    args = parser.parse_args()
+    args = experiment_arguments(__doc__, ("adapt", "decode"))
     dev, final = (Fold(args.data, args.exp, name) for name in ("dev", "final"))
     conditions = Settings.load(args.settings).all_conditions
 

@@ -129,7 +129,7 @@ class FormatLm(Step):
 
     def run(self, args: Namespace, output: Output) -> str:
         lang, ngrams = read_lang(args.lang), read_arpa(args.arpa, MAX_ARCS)
-        ids = {word: n for word, n in lang.words.items() if n in lang.pronunciations}
+        ids = lang.pronounced_words
         words = {words[0] for words in ngrams if len(words) == 1} - {START, END}
         unknown = sorted(words - ids.keys())
         message = f"{len(unknown)} of its {len(words)} words are not in the lexicon: "

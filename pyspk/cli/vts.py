@@ -56,8 +56,9 @@ class TrainVts(Step):
             raise InputError(f"{args.data} has no {FEATURE_RECORD}, so give --mfcc-config")
         if source.get("kind", MfccOptions.kind) != MfccOptions.kind:
             raise InputError(f"{args.data}: VTS needs MFCCs, not {source['kind']}")
-        options = MfccOptions.described(source) if source else MfccOptions.read(args.mfcc_config)
-        if args.mfcc_config and MfccOptions.read(args.mfcc_config).describe() != options.describe():
+        given = MfccOptions.read(args.mfcc_config)
+        options = MfccOptions.described(source) if source else given
+        if args.mfcc_config and given.describe() != options.describe():
             raise InputError(f"{args.mfcc_config} differs from {args.data}/{FEATURE_RECORD}")
         if options.use_energy:
             raise InputError(f"{args.data}: VTS needs C0; make the MFCCs with --use-energy=false")

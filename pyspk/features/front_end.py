@@ -6,7 +6,7 @@ import numpy as np
 
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
-from pyspk.features.audio import Audio
+from pyspk.features.audio import FULL_SCALE, Audio
 from pyspk.features.chain import FeatureChain
 from pyspk.features.mfcc import MfccOptions, compute_mfcc
 from pyspk.features.recordings import Recording, load
@@ -14,7 +14,6 @@ from pyspk.features.store import PROCESSING_STEPS
 from pyspk.features.vts_dir import VtsDir
 
 Speech = Recording | Floats  # or its features
-FULL_SCALE = 32768
 
 
 class FrontEnd:

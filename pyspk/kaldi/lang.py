@@ -31,8 +31,12 @@ class Lang:
     optional_silence: int
     oov: int | None  # the word that stands for those without a pronunciation
 
+    @property
+    def pronounced_words(self) -> dict[str, int]:
+        return {word: n for word, n in self.words.items() if n in self.pronunciations}
+
     def encode_transcripts(self, transcripts: Mapping[str, Sequence[str]]) -> list[Transcript]:
-        known = {word: n for word, n in self.words.items() if n in self.pronunciations}
+        known = self.pronounced_words
         tokens = [(word, key) for key, words in transcripts.items() for word in words]
         if unknown := [(word, key) for word, key in tokens if word not in known]:
             examples = listing(f"{word} (in {key})" for word, key in dict(unknown).items())
