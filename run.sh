@@ -21,8 +21,8 @@ usage="usage: ./run.sh [options]
   --config FILE      YAML that overrides conf/recipe.yaml and conf/<corpus>.yaml
   --stage N          the first stage to run
   --stop-stage N     the last stage to run
-  --nj N             threads and processes (default: one for each core)
-  --cmd CMD          the job launcher (default: from cmd.sh)
+  --nj N             the most jobs or threads at once (default: one for each core)
+  --cmd CMD          a job launcher, such as utils/slurm.sh (default: from cmd.sh)
   --test-takes A-B   test on these takes instead, in both tasks
 
 Stages: 0 corpus, 1 data, 2 features, 3 ICA, 4 acoustic models, 5 adaptation, 6 decoding,
@@ -141,13 +141,14 @@ if begins 2 "compute features"; then
       subset recognition "$data/audio/recognition_$condition" "$data/cepstra/$condition"
       steps/make_mfcc.sh "${jobs[@]}" --mfcc-config "$default_mfcc_config" "$data/cepstra/$condition"
     done
-    "${python[@]}" local/compensate.py --nj "$nj" "$settings" "$data" "$exp"
+    "${python[@]}" local/compensate.py "${jobs[@]}" "$settings" "$data" "$exp"
   fi
   if $runs_paper; then
     for condition in "${conditions[@]}"; do
       subset recognition "$data/audio/recognition_$condition" "$data/mfcc/$condition"
       steps/make_mfcc.sh "${jobs[@]}" --mfcc-config "$mfcc_config" "$data/mfcc/$condition"
-      steps/trim_to_endpoints.sh "$data/mfcc/$condition" "$data/trimmed/$condition"
+      # Each word is centred alone, so that no statistics are pooled over test words.
+      steps/trim_to_endpoints.sh --centre true "$data/mfcc/$condition" "$data/trimmed/$condition"
       for fold in "${folds[@]}"; do
         if [ "$condition" = clean ]; then subset "$fold/train" "$data/trimmed/clean" "$data/$fold/train"; fi
         subset "$fold/test" "$data/trimmed/$condition" "$data/$fold/test_$condition"
@@ -168,12 +169,9 @@ if begins 2 "compute features"; then
   fi
 fi
 
-# No statistics are pooled over test words. The paper's log energy stays relative to its peak.
-paper_cmvn=(--cmvn-scope utterance --cmvn-opts "--skip-dims=0")
-
 if $runs_paper && begins 3 "learn the speaker-independent ICA transform"; then
   for fold in "${folds[@]}"; do
-    steps/train_ica.sh "${paper_cmvn[@]}" "$data/$fold/train" "$exp/$fold/ica"
+    steps/train_ica.sh "${jobs[@]}" "$data/$fold/train" "$exp/$fold/ica"
   done
 fi
 
@@ -190,7 +188,7 @@ train_default() {
 
 train_paper() {
   local dir=$exp/$1 train=("$data/$1/train" "$data/lang")
-  steps/train_mono.sh "${jobs[@]}" "${paper_cmvn[@]}" --totgauss 0 "${train[@]}" "$dir/mono"
+  steps/train_mono.sh "${jobs[@]}" --totgauss 0 "${train[@]}" "$dir/mono"
   steps/align_si.sh "${jobs[@]}" "${train[@]}" "$dir/mono" "$dir/mono_ali"
   local triphones=("${jobs[@]}" "$leaves" "$gaussians" "${train[@]}" "$dir/mono_ali")
   steps/train_deltas.sh "${triphones[@]}" "$dir/tri_mfcc"
@@ -212,11 +210,11 @@ if $recognises && begins 4 "train acoustic models"; then
 fi
 
 if $recognises && begins 5 "adapt to the test speakers"; then
-  "${python[@]}" "$experiment" --nj "$nj" adapt "$settings" "$data" "$exp"
+  "${python[@]}" "$experiment" "${jobs[@]}" adapt "$settings" "$data" "$exp"
 fi
 
 if $recognises && begins 6 "decode"; then
-  "${python[@]}" "$experiment" --nj "$nj" decode "$settings" "$data" "$exp"
+  "${python[@]}" "$experiment" "${jobs[@]}" decode "$settings" "$data" "$exp"
 fi
 
 if $verifies && begins 7 "enrol passphrases"; then

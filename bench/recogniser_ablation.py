@@ -110,7 +110,7 @@ class Ablation:
 
 
 def run(commands: list[Command]) -> None:
-    run_commands(commands, "ablation", os.cpu_count() or 1)
+    run_commands(commands, Path("ablation"), os.cpu_count() or 1)
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from asc import ENROLMENT_TAKES, RATE, Corpus
 from pyspk import BadTakes, Verifier
 from pyspk.arrays import Floats, Utterances
 from pyspk.features.audio import Audio
-from pyspk.features.deltas import add_deltas
+from pyspk.features.deltas import Deltas
 from pyspk.features.mfcc import MfccOptions, compute_mfcc
 
 GAUSSIANS, BEST, RELEVANCE = 128, 5, 4
@@ -27,9 +27,9 @@ OPTIONS = MfccOptions(sample_frequency=RATE, num_ceps=20, dither=0)
 
 
 def features(samples: Floats) -> Floats:
-    frames = add_deltas(
-        Utterances.stack({"": compute_mfcc(Audio(samples, RATE), OPTIONS)}), 2
-    ).frames
+    frames = (
+        Deltas().apply(Utterances.stack({"": compute_mfcc(Audio(samples, RATE), OPTIONS)})).frames
+    )
     speech = frames[frames[:, 0] >= frames[:, 0].mean()]
     return speech - speech.mean(axis=0)
 

@@ -8,4 +8,4 @@ root=$(dirname "$0")/..
 
 "$root/run.sh" --corpus asc --work "$work" --stop-stage 1 "$@"
 "$root/steps/train_background.sh" "$work/data/asc/clean" "$work/background"
-cp "$work/background/background.npz" "$root/pyspk/verification/shipped/"
+cp "$work/background/background.ark" "$root/pyspk/verification/shipped/"

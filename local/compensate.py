@@ -5,7 +5,7 @@ A fold's model of clean speech comes from its training speakers alone.
 
 from pathlib import Path
 
-from experiment import experiment_arguments
+from experiment import experiment_arguments, run_as_jobs
 from settings import Settings
 
 from pyspk.cli.batch import run_commands
@@ -40,8 +40,10 @@ def main() -> None:
                 subset(fold, part, compensated / name, compensated / f"{part}_{condition}")
                 for part in ["test", *(f"adapt{words}" for words in amounts)]
             ]
-    for commands in (splits, models, compensations, subsets):
-        run_commands(commands, str(commands[0][0]), args.nj)
+    run_commands(splits, args.exp / "log/split", args.nj)
+    run_as_jobs(args, "train_vts", models)
+    run_as_jobs(args, "apply_vts", compensations)
+    run_commands(subsets, args.exp / "log/subset", args.nj)
 
 
 if __name__ == "__main__":

@@ -10,11 +10,10 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
-from experiment import experiment_arguments
+from experiment import experiment_arguments, run_as_jobs
 from settings import Settings
 
 from pyspk.adaptation.adapter import ALPHAS
-from pyspk.cli.batch import run_commands
 from pyspk.evaluation.wer import Transcripts, word_errors
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import format_transcripts, read_transcripts
@@ -131,7 +130,7 @@ def main() -> None:
             dict.fromkeys(fold.decode_command(cell) for fold in folds for cell in cells)
         )
     log.info("%d runs of %s, each with its log under %s", len(commands), args.step, args.exp)
-    run_commands(commands, args.step, args.nj)
+    run_as_jobs(args, args.step, commands)
 
     if args.step == "decode":
         with Output(args.exp / "recognition", "pool", {}) as output:

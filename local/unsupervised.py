@@ -6,13 +6,13 @@ best. `decode` then recognises that fold, which is the test set.
 
 import itertools
 import logging
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from experiment import experiment_arguments
+from experiment import experiment_arguments, run_as_jobs
 from settings import Settings
 
-from pyspk.cli.batch import run_commands
 from pyspk.evaluation.wer import word_errors
 from pyspk.kaldi.text import read_text, read_transcripts
 from pyspk.output import Output
@@ -41,7 +41,7 @@ class Fold:
         return "decode", "--nj", 1, *adapted, *weights, self.model / "graph", speech, out
 
 
-def choose_weights(dev: Fold, processes: int) -> list[str]:
+def choose_weights(dev: Fold, args: Namespace) -> list[str]:
     grid = {
         dev.model / f"decode_{weight}_{penalty:g}": [
             f"--acwt={1 / weight:.4f}",
@@ -49,9 +49,9 @@ def choose_weights(dev: Fold, processes: int) -> list[str]:
         ]
         for weight, penalty in itertools.product(LANGUAGE_WEIGHTS, WORD_PENALTIES)
     }
-    run_commands([dev.adapt("clean", [])], "adapt", processes)
+    run_as_jobs(args, "adapt_dev", [dev.adapt("clean", [])])
     decodes = [dev.decode("default", "clean", weights, out) for out, weights in grid.items()]
-    run_commands(decodes, "choosing weights", processes)
+    run_as_jobs(args, "decode_dev", decodes)
     references = read_transcripts(dev.data / "test_clean/text")
     errors = {out: word_errors(references, read_transcripts(out / "hyp.txt")) for out in grid}
     best = min(grid, key=lambda out: errors[out].errors)
@@ -65,15 +65,15 @@ def main() -> None:
     conditions = Settings.load(args.settings).all_conditions
 
     if args.step == "adapt":
-        weights = choose_weights(dev, args.nj)
+        weights = choose_weights(dev, args)
         with Output(args.exp / "dev", "weights", {}) as output:
             output.write("decode_opts", " ".join(weights) + "\n")
-        run_commands([final.adapt(name, weights) for name in conditions], "adapt", args.nj)
+        run_as_jobs(args, "adapt", [final.adapt(name, weights) for name in conditions])
         return
     weights = read_text(args.exp / "dev/decode_opts").split()
     cells = list(itertools.product(SYSTEMS, conditions))
     outs = {cell: final.model / "decode_{}_{}".format(*cell) for cell in cells}
-    run_commands([final.decode(*cell, weights, outs[cell]) for cell in cells], "decode", args.nj)
+    run_as_jobs(args, "decode", [final.decode(*cell, weights, outs[cell]) for cell in cells])
     with Output(args.exp / "recognition", "pool", {}) as output:
         for (system, condition), out in outs.items():
             output.write(f"{system}/{condition}_0.hyp", read_text(out / "hyp.txt"))

@@ -1,5 +1,6 @@
 """Array types shared by all packages."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -23,6 +24,13 @@ def concatenated_ranges(starts: Ints, lengths: Ints) -> Ints:
     """`range(start, start + length)` for each pair, joined into one array."""
     offsets = offsets_of(lengths)
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+class Additive:
+    """A dataclass of statistics, which add up field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,17 @@ class Utterances:
         offsets = offsets_of(self.offsets[chosen + 1] - self.offsets[chosen])
         frames = self.frames.take(self.rows(chosen), axis=0)
         return type(self)([self.keys[index] for index in chosen], frames, offsets)
+
+    def span(self, first: int, end: int) -> Self:
+        """Consecutive utterances, without a copy."""
+        offsets = self.offsets[first : end + 1]
+        return type(self)(
+            self.keys[first:end], self.frames[offsets[0] : offsets[-1]], offsets - offsets[0]
+        )
+
+    def split(self, by_frame: Ints) -> list[tuple[str, Ints]]:
+        """Each utterance's part of an array that has an entry for every frame."""
+        return list(zip(self.keys, np.split(by_frame, self.offsets[1:-1]), strict=True))
 
     def with_frames(self, frames: Floats) -> Self:
         return type(self)(self.keys, np.ascontiguousarray(frames, np.float32), self.offsets)

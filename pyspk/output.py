@@ -15,7 +15,6 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import TracebackType
 from typing import Any, ClassVar, Self
 
 from pyspk.errors import InputError
@@ -32,16 +31,37 @@ def digest(content: object) -> str:
     return hashlib.sha256(encoded).hexdigest()[:16]
 
 
+class Inputs:
+    """The files that are read while its block runs."""
+
+    running: ClassVar["Inputs | None"] = None
+
+    def __init__(self) -> None:
+        self.paths: dict[str, list[int] | None] = {}  # with the state of each when it was read
+        self.reusable = True
+
+    def __enter__(self) -> Self:
+        Inputs.running = self
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        Inputs.running = None
+
+    def add(self, path: str) -> None:
+        if path not in self.paths:
+            self.paths[path] = _file_state(path)
+
+
 def depend_on(path: str | Path) -> None:
     """Notes that the running step's result depends on `path`, or on its absence."""
-    if Output.running:
-        Output.running.add_input(os.path.abspath(path))
+    if Inputs.running:
+        Inputs.running.add(os.path.abspath(path))
 
 
 def depend_on_unknown() -> None:
     """Notes an input that cannot be checked later, such as a pipe: the step will always rerun."""
-    if Output.running:
-        Output.running.reusable = False
+    if Inputs.running:
+        Inputs.running.reusable = False
 
 
 def is_present(path: Path) -> bool:
@@ -68,19 +88,16 @@ def _program_digest() -> str:
     return digest(b"".join(source.read_bytes() for source in sources))
 
 
-class Output:
+class Output(Inputs):
     """The files that one step writes under `directory`. They appear when its block ends well."""
 
-    running: ClassVar["Output | None"] = None
-
     def __init__(self, directory: Path, step: str, settings: Mapping[str, object]) -> None:
+        super().__init__()
         self.directory = Path(os.path.abspath(directory))
-        self.reusable = True
         self._settings = {name: str(value) for name, value in settings.items()}
         self._records = self.directory / RECORD_DIRECTORY
         self._stamp = self._records / f"{step}.json"
         self._unfinished = self._records / f"{step}.unfinished"
-        self._inputs: dict[str, list[int] | None] = {}
         self._checked_directories: set[str] = set()
         self._staged: dict[Path, Path] = {}
         self._superseded: list[str] = []
@@ -90,18 +107,12 @@ class Output:
         self._records.mkdir(parents=True, exist_ok=True)
         self._lock = (self._records / "lock").open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
-        Output.running = self
-        return self
+        return super().__enter__()
 
-    def __exit__(
-        self,
-        error_type: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        Output.running = None
+    def __exit__(self, *failure: Any) -> None:
+        super().__exit__()
         try:
-            if error is None and self._staged:
+            if failure[0] is None and self._staged:
                 self._commit()
         finally:
             for partial in self._staged.values():
@@ -135,10 +146,15 @@ class Output:
         """Names files that a changed result replaces or outdates. `.backup` keeps them."""
         self._superseded += names
 
-    def add_input(self, path: str) -> None:
-        if path in self._inputs:
-            return
-        self._inputs[path] = _file_state(path)
+    def scratch(self) -> Path:
+        """An empty folder for work in progress. What a killed run left in it is gone."""
+        folder = self._records / "scratch"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def add(self, path: str) -> None:
+        super().add(path)
         directory = os.path.dirname(path)
         if directory not in self._checked_directories:
             self._checked_directories.add(directory)
@@ -202,14 +218,14 @@ class Output:
         stamp = {
             "version": STAMP_VERSION,
             "settings": self._settings,
-            "fingerprint": self._fingerprint(self._inputs) if self.reusable else None,
+            "fingerprint": self._fingerprint(self.paths) if self.reusable else None,
             "files": {name: _file_state(path) for path, name in names.items()},
             "disposable": [
                 name
                 for path, name in names.items()
                 if path not in self._kept and not os.path.isabs(name)
             ],
-            "inputs": sorted(self._inputs),
+            "inputs": sorted(self.paths),
         }
         partial = self._stamp.with_suffix(".partial")
         partial.write_text(json.dumps(stamp, indent=1))

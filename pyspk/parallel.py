@@ -1,10 +1,14 @@
-"""Threads over nogil kernels, and progress bars."""
+"""Sharing work among threads, by an interface that cluster jobs also serve."""
 
+import functools
+import operator
+import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -12,11 +16,52 @@ Result = TypeVar("Result")
 TASKS_AHEAD_PER_THREAD = 4
 
 
-def thread_map(
+class Workers:
+    """Threads over nogil kernels.
+
+    A subclass sends the work to other machines. So functions and items must pickle, and an item
+    should say where its data is and not hold it.
+    """
+
+    def __init__(self, count: int = 1) -> None:
+        self.count = count
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], label: str = ""
+    ) -> Iterator[Result]:
+        """The results in order. With a label, a terminal shows their progress."""
+        results = _thread_map(function, items, min(self.count, len(items)))
+        return iter(progress(results, label, len(items))) if label else results
+
+    def total(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
+        return functools.reduce(operator.add, self.map(function, items))
+
+    def run(self, function: Callable[[Item], Result], item: Item) -> Result:
+        """For work that cannot be shared out: on a cluster, it is one job."""
+        (result,) = self.map(function, [item])
+        return result
+
+    def hold(self, items: Sequence[Item]) -> "Held[Item]":
+        return Held(self, items)
+
+
+@dataclass
+class Held(Generic[Item]):
+    """Items that keep the changes which one round of work makes to them, for the next."""
+
+    workers: Workers
+    items: Sequence[Item]
+
+    def total(self, function: Callable[[Item], Result]) -> Result:
+        """The sum of the results. Lists are joined in the order of the items."""
+        return self.workers.total(function, self.items)
+
+
+def _thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """Yields results in order. Unlike Executor.map, it holds only a few at a time."""
-    if threads == 1:
+    """Unlike Executor.map, it holds only a few results at a time."""
+    if threads <= 1:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(threads) as pool:
@@ -27,6 +72,10 @@ def thread_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def progress(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:

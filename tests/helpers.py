@@ -10,7 +10,10 @@ import numpy as np
 import soundfile
 
 from pyspk.cli.main import main
-from pyspk.kaldi.table import read_table, write_archive
+from pyspk.features.provenance import read_description
+from pyspk.features.store import write_features
+from pyspk.kaldi.data_dir import DataDir
+from pyspk.kaldi.table import read_table
 from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output
 
@@ -84,9 +87,12 @@ def audio_dir(directory, keys=("a-1", "a-2", "b-1"), rate=8000):
     return write_files(directory, {name: format_keyed(table) for name, table in tables.items()})
 
 
-def feature_dir(directory, matrices, text=None):
+def feature_dir(directory, matrices, text=None, like=None):
+    """`like` is a data directory whose record of its features these share."""
+    description = read_description(DataDir(like)) if like else {}
     with Output(directory, "test", {}) as output:
-        output.write("feats.scp", format_keyed(write_archive(output, "x.ark", matrices.items())))
+        tables = write_features(output, "x", matrices.items(), description)
+        output.write("feats.scp", format_keyed(tables["feats.scp"]))
         output.write("utt2spk", format_keyed({key: key.split("-")[0] for key in matrices}))
         if text:
             output.write("text", format_keyed(dict.fromkeys(matrices, text)))

@@ -10,7 +10,6 @@ from pyspk.adaptation import ica
 from pyspk.adaptation.adapter import Adapter, supervised
 from pyspk.adaptation.estimator import Estimator, Plan
 from pyspk.errors import InputError
-from pyspk.features.store import speaker_indices
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import read_lang
 from pyspk.kaldi.table import read_archive, read_matrix
@@ -65,16 +64,15 @@ def test_alpha_grows_with_the_mismatch(data, exp, scale, lowest, highest):
     """Shrunk cepstra lie nearer to every mean, so only the Jacobian argues for restoring them."""
     model_dir, lang = ModelDir.read(exp / "tri_ica"), read_lang(data / "lang")
     train = DataDir(data / "fold0/train")
-    statics, transcripts = (
-        model_dir.chain.read_statics(train),
+    source, transcripts = (
+        model_dir.open(train).speakers()[0],
         lang.encode_transcripts(train.transcripts()),
     )
-    indices = speaker_indices(train, statics)["s01"]
-    speech = statics.select(indices)
+    speech = source.read()
     speech.frames[:, 1:] *= scale
     plan = Plan(fmllr=None, mllr="diag", classes=1, map_frames=None, prior_frames=500)
     adapter = Adapter(Estimator(model_dir, lang.context_independent, plan, with_ica=True))
-    label = supervised(Aligner(model_dir.compiler(lang)), [transcripts[i] for i in indices])
+    label = supervised(Aligner(model_dir.compiler(lang)), [transcripts[key] for key in speech.keys])
     assert lowest <= adapter.fit_with_ica(speech, label, model_dir.chain.w_si).alpha <= highest
 
 
@@ -130,9 +128,11 @@ def test_mean_transforms_are_not_exported_as_feature_transforms(data, exp):
 
 def test_an_alpha_that_cannot_be_used_is_reported(data, exp, tmp_path):
     source = feature_dir(
-        tmp_path / "source", {"a-1": features_of(data / "fold0/train")["s01-fish-01"][:40]}, "fish"
+        tmp_path / "source",
+        {"a-1": features_of(data / "fold0/train")["s01-fish-01"][:40]},
+        "fish",
+        data / "fold0/train",
     )
-    (source / "feats.json").write_bytes((data / "fold0/train/feats.json").read_bytes())
     assert "alpha is 0 for a" in succeeds("apply-ica", source, exp / "ica", "out")
     assert "alpha is 0 for a" in succeeds(
         "adapt", "--alpha", 1, source, data / "lang", exp / "tri_ica", "adapt"

@@ -135,8 +135,7 @@ def test_contradictory_options_are_refused(data, vts, exp, options, message):
 def test_without_transcripts_it_goes_by_what_it_recognises(data, vts, model, tmp_path):
     matrices = features_of(vts / "adapt8_clean")
     matrices["short-1"] = matrices["s03-fish-01"][:2]
-    source = feature_dir(tmp_path / "source", dict(sorted(matrices.items())))
-    shutil.copy(vts / "train/feats.json", source)
+    source = feature_dir(tmp_path / "source", dict(sorted(matrices.items())), like=vts / "train")
     messages = succeeds("adapt", source, data / "lang", model, "blind")
     assert "unsupervised" in messages and "not used: short-1" in messages
     assert summary(tmp_path / "blind")["short"]["frames"] == "0"

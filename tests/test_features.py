@@ -141,7 +141,7 @@ def test_bad_audio_is_named_and_nothing_is_written(source, entry, message):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--num-cep=13", "mfcc.conf:1: --num-cep: not a supported option; did you mean num-ceps?"),
+        ("--num-cep=13", "mfcc.conf:1: --num-cep: not a supported option; did you mean --num-ceps?"),
         ("--dither=some", "expected a number"),
         ("--num-ceps=30", "--num-ceps is 1 to --num-mel-bins"),
     ],

@@ -114,9 +114,12 @@ def test_viterbi_on_random_graphs_with_epsilons(seed, states, num_arcs, lengths)
     loglikes, offsets = normal(random, sum(lengths), 3), offsets_of(lengths)
     graph = (np.searchsorted(source, np.arange(states + 1)), target, column, cost, final_cost, 0)
 
-    arcs, path_offsets, costs = kernels.viterbi(loglikes, offsets, *graph, 0.5, np.inf)
-    narrow = kernels.viterbi(loglikes, offsets, *graph, 0.5, 0.01)[2]
-    assert np.isfinite(narrow).tolist() == np.isfinite(costs).tolist()
+    arcs, path_offsets, costs = kernels.viterbi(loglikes, offsets, *graph, 0.5, np.inf, 0)
+    narrow = kernels.viterbi(loglikes, offsets, *graph, 0.5, 0.01, 0)[2]
+    few = kernels.viterbi(loglikes, offsets, *graph, 0.5, np.inf, 2)[2]
+    for pruned in (narrow, few):
+        assert np.isfinite(pruned).tolist() == np.isfinite(costs).tolist()
+        assert (pruned >= costs - 1e-9).all()
     for i, path in enumerate(np.split(arcs, path_offsets[1:-1])):
         frames = loglikes[offsets[i] : offsets[i + 1]]
         best = plain_viterbi(frames, source, target, column, cost, final_cost)
@@ -276,3 +279,16 @@ def test_deltas_repeat_each_utterances_own_edges(seed, lengths, dim):
         for t in range(first, end)
     ]
     np.testing.assert_allclose(kernels.add_deltas(frames, offsets, filters), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("most", "cost"), [(0, 49), (50, 49), (10, 89), (1, 98)])
+def test_max_active_keeps_the_best_states(most, cost):
+    """Branch n of 50 costs n at first, and makes up for it twice over at the second frame."""
+    branches = np.arange(50, dtype=np.int32)
+    target, costs = np.r_[branches + 1, np.full(50, 51, "i")], np.r_[branches, 98 - 2 * branches]
+    final_cost = np.float32([*[np.inf] * 51, 0])
+    graph = (offsets_of([50, *[1] * 50, 0]), target, np.zeros(100, "i"), costs.astype("f"))
+    scores = np.zeros((2, 1), "f")
+    assert (
+        kernels.viterbi(scores, offsets_of([2]), *graph, final_cost, 0, 1.0, 99.0, most)[2] == cost
+    )

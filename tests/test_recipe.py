@@ -158,6 +158,6 @@ def test_the_wheel_carries_the_scripts(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("pyspk_recipes-*.whl"))) as wheel:
         for name in ("run.sh", "steps/adapt.sh", "utils/mkgraph.sh"):
             assert wheel.getinfo(f"pyspk/recipe/{name}").external_attr >> 16 & 0o100
-        assert {"pyspk/recipe/conf/asc.yaml", "pyspk/verification/shipped/background.npz"} <= set(
+        assert {"pyspk/recipe/conf/asc.yaml", "pyspk/verification/shipped/background.ark"} <= set(
             wheel.namelist()
         )

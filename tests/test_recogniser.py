@@ -101,8 +101,9 @@ def test_faults_in_training_data_are_named(data, tmp_path):
 
 def test_an_undecodable_utterance_counts_as_an_error(data, exp, tmp_path):
     frames = features_of(data / "fold0/train")["s01-fish-01"]
-    source = feature_dir(tmp_path / "source", {"a-1": frames, "a-2": frames[:3]}, "fish")
-    shutil.copy(data / "fold0/train/feats.json", source)
+    source = feature_dir(
+        tmp_path / "source", {"a-1": frames, "a-2": frames[:3]}, "fish", data / "fold0/train"
+    )
     model = shutil.copytree(
         exp / "tri_mfcc", tmp_path / "tri", ignore=shutil.ignore_patterns("*_*_*", "refused")
     )
@@ -151,8 +152,8 @@ def test_unknown_words_become_the_oov_word(tmp_path):
     write_files(tmp_path, {"dict/lexicon.txt": "<UNK> SIL\nنعم n a m\n"})
     succeeds("prepare-lang", "dict", "<UNK>", "tmp", "lang")
     lang = read_lang(tmp_path / "lang")
-    assert lang.encode_transcripts({"a": ["نعم", "what"]}) == [
-        (lang.words["نعم"], lang.words["<UNK>"])
-    ]
+    assert lang.encode_transcripts({"a": ["نعم", "what"]}) == {
+        "a": (lang.words["نعم"], lang.words["<UNK>"])
+    }
     with pytest.raises(InputError, match="2 of 3 words are not in the lexicon"):
         lang.encode_transcripts({"a": ["نعم", "what", "what"]})

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from scipy import linalg, optimize
 
 from pyspk.acoustic.affine import FORMS, Prior, flat_prior, free_entries, identity, transformed
-from pyspk.acoustic.lda import learn_lda, learn_mllt
+from pyspk.acoustic.lda import LdaStatistics, learn_lda, learn_mllt
+from pyspk.acoustic.speaker_spread import SpeakerSpread
 from pyspk.acoustic.statistics import accumulate, accumulate_for_transforms
 from pyspk.adaptation import mllr
 from pyspk.adaptation.feature_training import Decorrelation
-from pyspk.adaptation.fmllr import estimate_fmllr, learn_spread
+from pyspk.adaptation.fmllr import estimate_fmllr, training_transform
 from pyspk.arrays import Utterances
+from pyspk.features.chain import FeatureChain
 from pyspk.features.splicing import Projection, Splice
 from pyspk.kaldi.model import Mixtures
 
@@ -121,10 +123,12 @@ def test_the_prior_learns_how_speakers_differ_and_so_needs_less_speech():
     direction, speakers = distortion(random) - identity(DIM), np.split(np.arange(60_000), 20)
     for rows in speakers:
         frames[rows] = transformed(frames[rows], identity(DIM) + random.normal() * direction)
-    learned = learn_spread(model, frames, pdfs, speakers, [None] * 20, threads=1)
+    learned = SpeakerSpread.learn(
+        model, [(training_transform(model, frames[r], pdfs[r], None), len(r)) for r in speakers]
+    )
 
     errors = []
-    for spread in (learned, type(learned).typical(model)):
+    for spread in (learned, SpeakerSpread.typical(model)):
         clean = random.normal(model.means[pdfs[:30]], model.variances[pdfs[:30]] ** 0.5).astype("f")
         heard = transformed(clean, identity(DIM) + 1.5 * direction)
         statistics = accumulate_for_transforms(model, heard, pdfs[:30])
@@ -141,23 +145,23 @@ def test_decorrelation_finds_the_axes_that_were_mixed(method):
     mixing = distortion(random, 0.25)[:, :-1]
     frames = (sources @ mixing.T).astype("f")
     variances = np.array([frames[pdfs == pdf].var(axis=0) for pdf in range(PDFS)])
-    mixed, rotation, seen = (
-        Mixtures.single(model.means @ mixing.T, variances),
-        Decorrelation(frames, method),
-        frames,
-    )
+    mixed, seen = Mixtures.single(model.means @ mixing.T, variances), frames
+    chain = FeatureChain({}, DIM, None, projection=Projection(Splice(0, 0), np.eye(DIM)))
+    rotation = Decorrelation(method, len(frames))
     for _ in range(6):
-        mixed, seen = rotation.refine(mixed, seen, pdfs)
+        mixed, chain = rotation.update(rotation.statistics(mixed, seen, pdfs), mixed, chain)
+        seen = frames @ chain.projection.matrix.T.astype("f")
         mixed = replace(
             mixed, variances=np.array([seen[pdfs == p].var(axis=0) for p in range(PDFS)])
         )
-    gains = np.sort(abs(rotation.matrix @ mixing))
+    gains = np.sort(abs(chain.projection.matrix @ mixing))
     assert (gains[:, -2] < 0.1 * gains[:, -1]).all()
 
 
 def test_mllt_is_finite_on_constant_frames():
     model = Mixtures.single(np.ones((2, 3)), np.full((2, 3), 1e-6))
-    assert np.isfinite(learn_mllt(model, np.ones((50, 3), "f"), np.zeros(50, int))).all()
+    statistics = accumulate_for_transforms(model, np.ones((50, 3), "f"), np.zeros(50, int))
+    assert np.isfinite(learn_mllt(model, statistics)).all()
 
 
 @given(seeds, st.integers(0, 3), st.integers(0, 3))
@@ -172,7 +176,9 @@ def test_lda_solves_the_generalised_eigenproblem_of_spliced_frames(seed, left, r
     )
     pdfs = np.digitize(spliced @ random.normal(size=3 * width) % 4, [1, 2, 3])
     pdfs += 4 * (spliced[:, 0] > 50)
-    lda = learn_lda(statics, Splice(left, right), pdfs, 2)
+    halves = [(statics.span(0, 3), pdfs[:703]), (statics.span(3, 4), pdfs[703:])]
+    first, second = (LdaStatistics.gather(part, Splice(left, right), p, 8) for part, p in halves)
+    lda = learn_lda(first + second, 2)
 
     projected = Projection(Splice(left, right), lda).apply(statics).frames
     np.testing.assert_allclose(projected, spliced @ lda.T, atol=1e-3)

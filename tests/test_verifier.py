@@ -270,7 +270,7 @@ def test_foreign_stores_and_backgrounds_are_refused(verifier, take, tmp_path):
     assert "format version 2" in fails("list", "--store", "store")
     file = io.BytesIO()
     np.savez(file, header=np.array([print], object))
-    (tmp_path / "background.npz").write_bytes(file.getvalue())
+    (tmp_path / "background.ark").write_bytes(file.getvalue())
     assert "not a background model" in fails(
         "enroll", "--store", "new", "--background", ".", "--id", "a", take(1)
     )

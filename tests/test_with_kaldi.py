@@ -8,12 +8,12 @@ from helpers import assert_tables_close, fails, features_of, succeeds, write_fil
 
 from pyspk import kernels
 from pyspk.acoustic.affine import flat_prior, transformed
-from pyspk.acoustic.model_dir import ModelDir, read_alignments
+from pyspk.acoustic.alignments import read_alignments
+from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.statistics import accumulate, accumulate_for_transforms
 from pyspk.adaptation.adapt_dir import read_speakers
 from pyspk.adaptation.fmllr import estimate_fmllr
 from pyspk.adaptation.speaker import Speaker
-from pyspk.features.store import speaker_indices
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import read_lang
 from pyspk.kaldi.model import encode_model, read_model
@@ -23,7 +23,7 @@ from pyspk.kaldi.tree import read_tree
 
 # Kaldi's own way from a data directory to what a model sees.
 STATICS = (
-    "apply-cmvn $(cat model/cmvn_opts) 'ark:compute-cmvn-stats scp:data/feats.scp ark:- |' "
+    "apply-cmvn $(cat model/cmvn_opts) --utt2spk=ark:data/utt2spk scp:data/cmvn.scp "
     "scp:data/feats.scp ark:-"
 )
 WITH_DELTAS = f"{STATICS} | add-deltas $(cat model/delta_opts) ark:- ark:-"
@@ -94,7 +94,7 @@ def test_kaldi_reads_our_noisy_audio(kaldi, data):
 @pytest.mark.parametrize("model", CHAINS)
 def test_kaldi_rebuilds_the_feature_chain(kaldi, lay_out, tmp_path, model):
     model_dir, data = lay_out(model)
-    ours = dict(model_dir.chain.finish(model_dir.chain.read_statics(data)).items())
+    ours = dict(model_dir.chain.finish(model_dir.chain.open(data).read()).items())
     assert_tables_close(ours, kaldi.table(CHAINS[model], tmp_path, tmp_path), 1e-4)
 
 
@@ -104,7 +104,7 @@ def test_mixtures_on_speaker_normalised_features_score_as_in_kaldi(kaldi, data, 
     options = ("--cmvn-scope", "speaker", "--cmvn-opts", "--norm-vars=true", 60, 200)
     succeeds("train-deltas", *options, "data", data / "lang", exp / "mono_ali", "model")
     model_dir = ModelDir.read(tmp_path / "model")
-    features = model_dir.chain.finish(model_dir.chain.read_statics(DataDir(tmp_path / "data")))
+    features = model_dir.chain.finish(model_dir.chain.open(DataDir(tmp_path / "data")).read())
     scores = kernels.score_mixtures(
         features.frames, *model_dir.model.mixtures.kernel_form, np.arange(60)
     )
@@ -139,7 +139,7 @@ def test_kaldi_reads_our_alignments_and_makes_the_same(kaldi, lay_out, tmp_path)
     model_dir, data = lay_out("tri_ica", "test_clean")
     succeeds("align-si", "data", "lang", "model", "ali")
     ours, lang = dict(read_archive(tmp_path / "ali/ali.1.gz")), read_lang(tmp_path / "lang")
-    transcripts = dict(zip(ours, lang.encode_transcripts(data.transcripts()), strict=True))
+    transcripts = lang.encode_transcripts(data.transcripts())
 
     phones = kaldi.table(
         "ali-to-phones ali/final.mdl 'ark:gunzip -c ali/ali.1.gz|' ark:-", tmp_path, tmp_path
@@ -197,7 +197,7 @@ def test_kaldi_applies_exported_speaker_transforms(kaldi, lay_out, tmp_path, mod
         f"{PROJECTED} | transform-feats --utt2spk=ark:data/utt2spk ark:exported/trans.1 ark:- ark:-"
     )
 
-    speakers, statics = read_speakers(tmp_path / "adapt"), model_dir.chain.read_statics(test)
+    speakers, statics = read_speakers(tmp_path / "adapt"), model_dir.chain.open(test).read()
     speakers["s12"] = Speaker(feature_transform=model_dir.spread.mean if model == "sat" else None)
     ours = {
         key: speakers[key[:3]].features(model_dir.chain, statics.select([index])).frames
@@ -213,15 +213,16 @@ def test_kaldi_applies_exported_speaker_transforms(kaldi, lay_out, tmp_path, mod
 @pytest.mark.parametrize("form", ["full", "diag"])
 def test_fmllr_is_as_likely_as_kaldis(kaldi, lay_out, tmp_path, form):
     model_dir, data = lay_out("sat", "train")
-    features = model_dir.chain.finish(model_dir.chain.read_statics(data))
+    features = model_dir.chain.finish(model_dir.chain.open(data).read())
     line = (
         f"{PROJECTED} | gmm-est-fmllr --fmllr-update-type={form} --spk2utt=ark:data/spk2utt "
         "model/final.mdl ark:- 'ark:gunzip -c model/ali.1.gz | ali-to-post ark:- ark:- |' ark:-"
     )
     theirs = kaldi.table(line, tmp_path, tmp_path)
     model = model_dir.model
-    pdfs = model.transitions.pdf[read_alignments(tmp_path / "model", model, features)]
-    rows = features.rows(speaker_indices(data, features)["s01"])
+    alignments = read_alignments(tmp_path / "model", model.transitions)
+    pdfs = model.transitions.pdf[np.concatenate([alignments[key] for key in features.keys])]
+    rows = features.rows(range(len(data.spk2utt["s01"])))
     statistics = accumulate_for_transforms(model.mixtures, features.frames[rows], pdfs[rows])
     ours = estimate_fmllr(model.mixtures, statistics, form, flat_prior(40))
 
@@ -255,7 +256,7 @@ def test_lda_after_ica_is_one_matrix_to_kaldi(kaldi, data, exp, tmp_path):
         "train-sat", "--num-iters", 2, "--fmllr-update-type", "diag", *arguments, "lda", "model"
     )
     chain = ModelDir.read(tmp_path / "model").chain
-    ours = dict(chain.finish(chain.read_statics(DataDir(tmp_path / "data"))).items())
+    ours = dict(chain.finish(chain.open(DataDir(tmp_path / "data")).read()).items())
     assert chain.w_si is not None and chain.output_dim == 20
     assert_tables_close(ours, kaldi.table(PROJECTED, tmp_path, tmp_path), 2e-4)
     assert "SAT keeps the features" in fails(

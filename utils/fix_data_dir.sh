@@ -5,4 +5,5 @@
 if [ -f ./path.sh ]; then . ./path.sh; fi
 pyspk=$(dirname "$(readlink -f "$0")")/../.venv/bin/pyspk
 [ -x "$pyspk" ] || pyspk=pyspk
-exec "${PYSPK:-$pyspk}" fix-data-dir "$@"
+command -v "${PYSPK:=$pyspk}" >/dev/null || { echo "$0: no $PYSPK; set PYSPK in path.sh" >&2; exit 2; }
+exec "$PYSPK" fix-data-dir "$@"

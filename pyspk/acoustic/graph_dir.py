@@ -13,7 +13,7 @@ from pyspk.errors import InputError, concerning
 from pyspk.kaldi.fst import EPSILON, Fst, encode_fst, read_fst
 from pyspk.kaldi.lang import Lang, Pronunciation
 from pyspk.kaldi.text import format_rows, format_symbols, read_integers, read_symbols
-from pyspk.output import Output, is_present
+from pyspk.output import Output, is_present, read_bytes
 from pyspk.records import format_record, read_record
 
 RECORD = "graph.json"
@@ -36,6 +36,10 @@ class GraphDir:
                 raise InputError(
                     f"{directory} was made for another model; run utils/mkgraph.sh again"
                 )
+        if is_present(directory / "num_pdfs") and (
+            read_integers(directory / "num_pdfs") != [[model_dir.model.mixtures.num_pdfs]]
+        ):
+            raise InputError(f"{directory} was made for a model with another number of pdfs")
         words = {number: word for word, number in read_symbols(directory / "words.txt").items()}
         lexicon: dict[int, list[Pronunciation]] = {}
         for row in read_integers(directory / LEXICON) if is_present(directory / LEXICON) else ():
@@ -47,11 +51,18 @@ class GraphDir:
             return cls(SearchGraph(fst, model_dir.model.transitions, word_penalty), words, lexicon)
 
 
-def write_graph(output: Output, graph: Fst, lang: Lang, model_dir: ModelDir) -> None:
+def write_graph(
+    output: Output, graph: Fst, lang_dir: Path, lang: Lang, model_dir: ModelDir
+) -> None:
     output.write("HCLG.fst", encode_fst(graph))
     output.write("words.txt", format_symbols(lang.words))
     output.write("phones.txt", format_symbols(lang.phones))
     lexicon = {EPSILON: [(lang.optional_silence,)], **lang.pronunciations}
     rows = [(word, word, *phones) for word in lexicon for phones in lexicon[word]]
     output.write(LEXICON, format_rows(rows))
+    # Kaldi's scripts for decoding and scoring read these.
+    output.write("num_pdfs", f"{model_dir.model.mixtures.num_pdfs}\n")
+    for path in (lang_dir / "phones").glob("*"):
+        if path.stem in ("silence", "optional_silence", "disambig", "word_boundary"):
+            output.write(path.relative_to(lang_dir), read_bytes(path))
     output.write(RECORD, format_record({"states": model_dir.states_digest()}))

@@ -1,14 +1,17 @@
 """Linear discriminant analysis of spliced frames, and the MLLT that follows it."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from pyspk.acoustic.affine import fit_transform, flat_prior, free_entries
 from pyspk.acoustic.statistics import (
     SMALLEST_VARIANCE,
+    TransformStatistics,
     accumulate_classes,
-    accumulate_for_transforms,
 )
-from pyspk.arrays import Floats, Ints, Utterances
+from pyspk.arrays import Additive, Floats, Ints, Utterances
 from pyspk.features.splicing import Splice
 from pyspk.kaldi.model import Mixtures
 
@@ -16,25 +19,41 @@ SHRINKAGE = 1e-5  # of each total variance, added within classes in case they ar
 RIDGE = 1e-4  # the same for MLLT, of each Gaussian's own variance
 
 
-def learn_lda(statics: Utterances, splice: Splice, pdfs: Ints, dim: int) -> Floats:
+@dataclass(frozen=True)
+class LdaStatistics(Additive):
+    counts: Ints  # of each pdf's spliced frames
+    sums: Floats
+    scatter: Floats  # of all frames, about zero
+
+    @classmethod
+    def gather(cls, statics: Utterances, splice: Splice, pdfs: Ints, num_pdfs: int) -> Self:
+        centre = statics.frames.mean(axis=0)  # float32 products need it gone
+        size, counts = splice.width * statics.dim, np.bincount(pdfs, minlength=num_pdfs)
+        sums, scatter = np.zeros((num_pdfs, size)), np.zeros((size, size))
+        for rows, spliced in splice.blocks(statics.with_frames(statics.frames - centre)):
+            sums += accumulate_classes(spliced, pdfs[rows], num_pdfs).sums
+            scatter += spliced.T @ spliced
+        shift = np.tile(centre.astype(np.float64), splice.width)
+        cross = np.outer(sums.sum(axis=0) + len(pdfs) * shift / 2, shift)
+        return cls(counts, sums + np.outer(counts, shift), scatter + cross + cross.T)
+
+
+def learn_lda(statistics: LdaStatistics, dim: int) -> Floats:
     """The `dim` rows that tell pdfs apart best. Within a pdf, each has a variance of 1."""
-    centre = statics.frames.mean(axis=0, dtype=np.float64)  # float32 products need it gone
-    size, counts = splice.width * statics.dim, np.bincount(pdfs)
-    sums, total = np.zeros((len(counts), size)), np.zeros((size, size))
-    for rows, spliced in splice.blocks(statics.with_frames(statics.frames - centre)):
-        sums += accumulate_classes(spliced, pdfs[rows], len(counts)).sums
-        total += spliced.T @ spliced
-    of_means, mean = sums.T / np.maximum(counts, 1) @ sums / len(pdfs), sums.sum(axis=0) / len(pdfs)
-    within, between = total / len(pdfs) - of_means, of_means - np.outer(mean, mean)
-    within += np.diag(SHRINKAGE * np.diag(total) / len(pdfs) + SMALLEST_VARIANCE)
+    counts, frames = statistics.counts, statistics.counts.sum()
+    mean = statistics.sums.sum(axis=0) / frames
+    sums = statistics.sums - np.outer(counts, mean)
+    total = statistics.scatter / frames - np.outer(mean, mean)
+    between = sums.T / np.maximum(counts, 1) @ sums / frames
+    within = total - between + np.diag(SHRINKAGE * np.diag(total) + SMALLEST_VARIANCE)
     whitening = np.linalg.inv(np.linalg.cholesky(within))
     _, axes = np.linalg.eigh(whitening @ between @ whitening.T)
     return axes[:, ::-1][:, :dim].T @ whitening
 
 
-def learn_mllt(mixtures: Mixtures, frames: Floats, pdfs: Ints) -> Floats:
+def learn_mllt(mixtures: Mixtures, statistics: TransformStatistics) -> Floats:
     """The square matrix under which diagonal Gaussians fit the frames best."""
-    statistics, dim = accumulate_for_transforms(mixtures, frames, pdfs), mixtures.dim
+    dim = mixtures.dim
     # From the scatter about zero to the scatter about each Gaussian's mean.
     halfway = statistics.sums[:, :-1] - statistics.sums[:, -1:] * mixtures.means / 2
     cross = np.array([halfway.T / row @ mixtures.means for row in mixtures.variances.T])
@@ -43,4 +62,6 @@ def learn_mllt(mixtures: Mixtures, frames: Floats, pdfs: Ints) -> Floats:
     floor = (statistics.sums[:, -1] / mixtures.variances.T) @ mixtures.variances
     normal[:, :-1, :-1] += RIDGE * floor[:, :, None] * np.eye(dim)
     free = free_entries("full", dim, bias=False)
-    return fit_transform(normal, np.zeros(free.shape), len(frames), free, flat_prior(dim))[:, :-1]
+    return fit_transform(normal, np.zeros(free.shape), statistics.frames, free, flat_prior(dim))[
+        :, :-1
+    ]

@@ -1,4 +1,4 @@
-"""Model and alignment directories."""
+"""Model directories, ours or Kaldi's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,16 +11,22 @@ from pyspk.acoustic import speaker_spread
 from pyspk.acoustic.affine import identity
 from pyspk.acoustic.graph import GraphCompiler
 from pyspk.acoustic.speaker_spread import SpeakerSpread
-from pyspk.arrays import Floats, Ints, Utterances
+from pyspk.arrays import Floats
 from pyspk.errors import InputError, listing
 from pyspk.features.chain import FeatureChain
+from pyspk.features.chain_files import read_model_chain, write_model_chain
+from pyspk.features.source import FeatureSource
+from pyspk.kaldi import data_tools
+from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import Lang
-from pyspk.kaldi.model import AcousticModel, encode_model, read_model
-from pyspk.kaldi.stream import parse_number
-from pyspk.kaldi.table import read_archive, write_archive
-from pyspk.kaldi.text import format_symbols, read_symbols, read_text
+from pyspk.kaldi.model import AcousticModel, Mixtures, encode_model, read_model
+from pyspk.kaldi.table import read_by_job
+from pyspk.kaldi.text import format_symbols, read_symbols
 from pyspk.kaldi.tree import Tree, encode_tree, read_tree
 from pyspk.output import Output, digest, is_present
+
+SAMPLED_UTTERANCES = 20
+MAX_VARIANCE_RATIO = 16  # ICA or --norm-vars changes it by a hundred, and loud noise by a few
 
 
 @dataclass(frozen=True)
@@ -34,31 +40,52 @@ class ModelDir:
     spread: SpeakerSpread | None = None
 
     @classmethod
-    def read(cls, directory: Path) -> Self:
-        if not is_present(directory / "final.mdl"):
-            raise InputError(f"{directory} is not a model directory: it has no final.mdl")
-        model, chain = read_model(directory / "final.mdl"), FeatureChain.read(directory)
-        if chain.output_dim != (dim := model.mixtures.dim):
-            raise InputError(f"{directory}: features have {chain.output_dim} dimensions, not {dim}")
+    def read(cls, directory: Path, name: str = "final.mdl") -> Self:
+        if not is_present(directory / name):
+            raise InputError(f"{directory} is not a model directory: it has no {name}")
+        model = read_model(directory / name)
+        chain = read_model_chain(directory, model.mixtures.dim)
         twin_file = directory / "final.alimdl"
-        twin = read_model(twin_file) if is_present(twin_file) else None
+        twin = read_model(twin_file) if name == "final.mdl" and is_present(twin_file) else None
         if twin and twin.mixtures.means.shape != model.mixtures.means.shape:
             raise InputError(f"{twin_file} has other Gaussians than final.mdl")
-        has_spread = is_present(directory / speaker_spread.FILE_NAME)
-        spread = SpeakerSpread.read(directory, dim) if has_spread else None
-        tree, phones = read_tree(directory / "tree"), read_symbols(directory / "phones.txt")
-        return cls(model, tree, chain, phones, twin, spread)
+        spread = None
+        if is_present(directory / speaker_spread.FILE_NAME):
+            spread = SpeakerSpread.read(directory, model.mixtures.dim)
+        elif twin and is_present(directory / "trans.1"):
+            spread = _spread_in_kaldis_training(directory, model.mixtures)
+        phones = (
+            read_symbols(directory / "phones.txt") if is_present(directory / "phones.txt") else {}
+        )
+        return cls(model, read_tree(directory / "tree"), chain, phones, twin, spread)
 
-    def write(self, output: Output) -> None:
-        output.write("final.mdl", encode_model(self.model))
-        output.write("tree", encode_tree(self.tree))
-        output.write("phones.txt", format_symbols(self.phones))
-        output.supersede(["final.alimdl", speaker_spread.FILE_NAME])
+    def write(self, output: Output, folder: Path = Path()) -> None:
+        output.write(folder / "final.mdl", encode_model(self.model))
+        output.write(folder / "tree", encode_tree(self.tree))
+        optional = ("phones.txt", "final.alimdl", "trans.1", speaker_spread.FILE_NAME)
+        output.supersede(str(folder / name) for name in optional)
+        if self.phones:
+            output.write(folder / "phones.txt", format_symbols(self.phones))
         if self.spread:
-            self.spread.write(output)
+            self.spread.write(output, folder)
         if self.speaker_independent:
-            output.write("final.alimdl", encode_model(self.speaker_independent))
-        self.chain.write_for_model(output)
+            output.write(folder / "final.alimdl", encode_model(self.speaker_independent))
+        write_model_chain(output, self.chain, folder)
+
+    def open(self, data: DataDir) -> FeatureSource:
+        """The features of `data`, which are refused if they do not suit the model."""
+        source = self.chain.open(data)
+        if self.chain.source is None:  # without a record, their scale is all there is to go by
+            sample = source.subset(data_tools.spread(source.keys, SAMPLED_UTTERANCES)).read()
+            mixtures = self.unadapted.mixtures
+            expected = mixtures.variances.mean(axis=0) + mixtures.means.var(axis=0)
+            ratio = np.median(self.chain.finish(sample).frames.var(axis=0) / expected)
+            if not 1 / MAX_VARIANCE_RATIO < ratio < MAX_VARIANCE_RATIO:
+                raise InputError(
+                    f"{data.path}: the features have {ratio:.2g} times the variance that the model "
+                    "expects. Make them by the same steps as its training features, ICA included"
+                )
+        return source
 
     @property
     def unadapted(self) -> AcousticModel:
@@ -81,8 +108,9 @@ class ModelDir:
         return GraphCompiler(lang, self.tree, self.model.transitions)
 
     def check_phones(self, lang: Lang) -> None:
+        """Kaldi's older model directories have no phones.txt to check."""
         differing = {phone for phone, _ in self.phones.items() ^ lang.phones.items()}
-        if real := sorted(phone for phone in differing if not phone.startswith("#")):
+        if self.phones and (real := sorted(p for p in differing if not p.startswith("#"))):
             raise InputError(f"the model and the lang directory differ in phones: {listing(real)}")
 
     def states_digest(self) -> str:
@@ -94,31 +122,21 @@ class ModelDir:
         return digest(self.model.mixtures.means.astype(np.float32).tobytes())
 
 
-def write_alignments(output: Output, utterances: Utterances, alignment: Ints) -> None:
-    parts = np.split(alignment, utterances.offsets[1:-1])
-    write_archive(output, "ali.1.gz", zip(utterances.keys, parts, strict=True))
-    output.write("num_jobs", "1\n")
+def read_transforms(directory: Path, dim: int) -> dict[str, Floats]:
+    """Each speaker's D x (D + 1) matrix, from `trans.JOB`."""
+    if not is_present(directory / "trans.1"):
+        raise InputError(f"{directory} holds no transforms: it has no trans.1")
+    found = read_by_job(directory, "trans.{}")
+    for name, matrix in found.items():
+        if matrix.shape not in ((dim, dim), (dim, dim + 1)) or not np.isfinite(matrix).all():
+            raise InputError(f"{directory}: the transform of {name} does not fit {dim} dimensions")
+    return {name: np.pad(m, ((0, 0), (0, dim + 1 - m.shape[1]))) for name, m in found.items()}
 
 
-def read_alignments(directory: Path, model: AcousticModel, utterances: Utterances) -> Ints:
-    """One transition-id for each row of `utterances.frames`."""
-    if not is_present(directory / "num_jobs"):
-        raise InputError(f"{directory} holds no alignments; steps/align_si.sh makes them")
-    jobs = range(1, parse_number(int, read_text(directory / "num_jobs")) + 1)
-    found = dict(entry for job in jobs for entry in read_archive(directory / f"ali.{job}.gz"))
-    if missing := [key for key in utterances.keys if key not in found]:
-        raise InputError(f"{directory} has no alignment of {listing(missing)}")
-    for key, length in zip(utterances.keys, utterances.lengths, strict=True):
-        if found[key].shape != (length,):
-            raise InputError(
-                f"{directory}: {key} has {length} frames, but {len(found[key])} aligned"
-            )
-    alignment = np.concatenate([found[key] for key in utterances.keys])
-    transitions = model.transitions
-    if alignment.dtype.kind != "i" or not 0 < alignment.min() <= alignment.max() < len(
-        transitions.pdf
-    ):
-        raise InputError(f"{directory}: the alignments do not belong to its final.mdl")
-    if not np.isin(utterances.offsets[:-1], transitions.phone_starts(alignment)).all():
-        raise InputError(f"{directory}: an alignment begins or ends in the middle of a phone")
-    return alignment
+def _spread_in_kaldis_training(directory: Path, mixtures: Mixtures) -> SpeakerSpread | None:
+    transforms = read_transforms(directory, mixtures.dim).values()
+    # Kaldi gives the identity to a speaker with too little speech.
+    speakers = [(m, np.inf) for m in transforms if not np.array_equal(m, identity(mixtures.dim))]
+    return (
+        SpeakerSpread.learn(mixtures, speakers[: speaker_spread.MAX_SPEAKERS]) if speakers else None
+    )

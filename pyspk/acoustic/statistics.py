@@ -1,37 +1,26 @@
 """Sufficient statistics of Gaussians, for training, state tying and adaptation alike."""
 
 import functools
-import operator
 from dataclasses import dataclass
 
 import numpy as np
 
 from pyspk import kernels
 from pyspk.acoustic.affine import square, transformed
-from pyspk.arrays import Floats, Ints
+from pyspk.arrays import Additive, Floats, Ints
 from pyspk.kaldi.model import Mixtures
-from pyspk.parallel import thread_map
 
-SHARD_FRAMES = 1 << 15  # fixed, so that sums do not depend on the number of threads
 SCATTER_ROWS = 256  # so that their products stay in the cache
 RELATIVE_VARIANCE_FLOOR = 0.01  # of the variance of all frames
 SMALLEST_VARIANCE = 1e-6  # for dimensions that are constant
 
 
 @dataclass(frozen=True)
-class Statistics:
+class Statistics(Additive):
     counts: Floats  # (gaussians,)
     sums: Floats  # (gaussians, dim)
     squares: Floats  # (gaussians, dim)
     log_likelihood: float
-
-    def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(
-            self.counts + other.counts,
-            self.sums + other.sums,
-            self.squares + other.squares,
-            self.log_likelihood + other.log_likelihood,
-        )
 
     @property
     def sums_and_counts(self) -> Floats:
@@ -49,38 +38,29 @@ class Statistics:
 
 
 @dataclass(frozen=True)
-class TransformStatistics:
+class TransformStatistics(Additive):
     """All that any transform needs. Frames have a 1 appended, and no speaker's transform."""
 
     sums: Floats  # (gaussians, dim + 1)
     # (classes, dim, dim + 1, dim + 1): outer products, weighted by each dimension's precision.
     scatter: Floats
 
-    def __add__(self, other: "TransformStatistics") -> "TransformStatistics":
-        return TransformStatistics(self.sums + other.sums, self.scatter + other.scatter)
-
     @property
     def frames(self) -> float:
         return float(self.sums[:, -1].sum())
 
 
-def accumulate(mixtures: Mixtures, frames: Floats, pdfs: Ints, threads: int = 1) -> Statistics:
+def accumulate(mixtures: Mixtures, frames: Floats, pdfs: Ints) -> Statistics:
     """Statistics of float32 `frames`, where frame t belongs to the pdf `pdfs[t]`."""
-    parameters, pdfs = mixtures.kernel_form, pdfs.astype(np.int32, copy=False)
-
-    def accumulate_shard(first: int) -> Statistics:
-        shard, unwanted = slice(first, first + SHARD_FRAMES), (frames[:0], frames[:0])
-        sums = kernels.accumulate_gaussians(frames[shard], *parameters, pdfs[shard], *unwanted)
-        return Statistics(*sums)
-
-    shards = thread_map(accumulate_shard, range(0, len(frames), SHARD_FRAMES), threads)
-    return functools.reduce(operator.add, shards)
+    frames, pdfs = np.ascontiguousarray(frames), pdfs.astype(np.int32, copy=False)
+    unwanted = frames[:0], frames[:0]
+    return Statistics(*kernels.accumulate_gaussians(frames, *mixtures.kernel_form, pdfs, *unwanted))
 
 
-def accumulate_classes(frames: Floats, classes: Ints, count: int, threads: int = 1) -> Statistics:
+def accumulate_classes(frames: Floats, classes: Ints, count: int) -> Statistics:
     """Statistics of `count` classes of frames, before there is a model of them."""
-    shape = (count, frames.shape[1])
-    return accumulate(Mixtures.single(np.zeros(shape), np.ones(shape)), frames, classes, threads)
+    ones = np.ones((count, frames.shape[1]), np.float32)
+    return accumulate(Mixtures.single(ones, ones), frames, classes)
 
 
 def accumulate_for_transforms(

@@ -7,10 +7,11 @@ import heapq
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from pyspk.acoustic.statistics import accumulate_classes
+from pyspk.acoustic.statistics import Statistics, accumulate_classes
 from pyspk.arrays import Bools, Floats, Ints, Utterances
 from pyspk.kaldi.lang import Lang
 from pyspk.kaldi.transitions import Transitions
@@ -27,28 +28,53 @@ def monophone_tree(lang: Lang) -> Tree:
     return Tree(1, _by_phone_and_class(lang, roots, phone_key=0))
 
 
-def frame_contexts(transitions: Transitions, alignment: Ints, offsets: Ints) -> tuple[Ints, Ints]:
-    """The distinct rows (left, centre, right, pdf class), and which of them each frame has."""
-    starts = transitions.phone_starts(alignment)
-    centre = transitions.phone[alignment[starts]]
-    opens_utterance = np.isin(starts, offsets)
-    left = np.where(opens_utterance, NO_PHONE, np.roll(centre, 1))
-    right = np.where(np.roll(opens_utterance, -1), NO_PHONE, np.roll(centre, -1))
-    durations = np.diff(starts, append=len(alignment))
-    columns = [np.repeat(phones, durations) for phones in (left, centre, right)]
-    columns.append(transitions.pdf_class[alignment])
+@dataclass(frozen=True)
+class ContextStatistics:
+    contexts: Ints  # distinct rows of (left, centre, right, pdf class), in order
+    moments: Floats
+
+    @classmethod
+    def gather(cls, transitions: Transitions, utterances: Utterances, alignment: Ints) -> Self:
+        starts = transitions.phone_starts(alignment)
+        centre = transitions.phone[alignment[starts]]
+        opens_utterance = np.isin(starts, utterances.offsets)
+        left = np.where(opens_utterance, NO_PHONE, np.roll(centre, 1))
+        right = np.where(np.roll(opens_utterance, -1), NO_PHONE, np.roll(centre, -1))
+        durations = np.diff(starts, append=len(alignment))
+        columns = [np.repeat(phones, durations) for phones in (left, centre, right)]
+        contexts, context_of = _distinct([*columns, transitions.pdf_class[alignment]])
+        found = accumulate_classes(utterances.frames, context_of, len(contexts))
+        return cls(contexts, np.column_stack([found.counts, found.sums, found.squares]))
+
+    def __add__(self, other: Self) -> Self:
+        contexts, context_of = _distinct(list(np.concatenate([self.contexts, other.contexts]).T))
+        moments = np.zeros((len(contexts), self.moments.shape[1]))
+        moments[context_of[: len(self.contexts)]] = self.moments
+        moments[context_of[len(self.contexts) :]] += other.moments
+        return type(self)(contexts, moments)
+
+    def by_pdf(self, tree: Tree, num_pdfs: int) -> Statistics:
+        pooled = np.zeros((num_pdfs, self.moments.shape[1]))
+        np.add.at(pooled, [tree.pdf(*context) for context in self.contexts.tolist()], self.moments)
+        return _as_statistics(pooled)
+
+
+def _distinct(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """The distinct rows, and which of them each row is."""
     sizes = [column.max() + 1 for column in columns]
-    codes, context_of = np.unique(np.ravel_multi_index(columns, sizes), return_inverse=True)
-    return np.column_stack(np.unravel_index(codes, sizes)), context_of
+    codes, index_of = np.unique(np.ravel_multi_index(columns, sizes), return_inverse=True)
+    return np.column_stack(np.unravel_index(codes, sizes)), index_of
 
 
-def triphone_tree(
-    lang: Lang, utterances: Utterances, contexts: Ints, context_of: Ints, num_leaves: int
-) -> Tree:
+def _as_statistics(moments: Floats) -> Statistics:
+    sums, squares = np.split(moments[:, 1:], 2, axis=1)
+    return Statistics(moments[:, 0], sums, squares, log_likelihood=np.nan)
+
+
+def triphone_tree(lang: Lang, statistics: ContextStatistics, num_leaves: int) -> Tree:
     """Splits whichever leaf gains the most likelihood, until there are `num_leaves`."""
-    statistics = accumulate_classes(utterances.frames, context_of, len(contexts))
-    moments = np.column_stack([statistics.counts, statistics.sums, statistics.squares])
-    splitter = _Splitter(lang, contexts, moments, statistics.variance_floor())
+    contexts, moments = statistics.contexts, statistics.moments
+    splitter = _Splitter(lang, contexts, moments, _as_statistics(moments).variance_floor())
     roots = []
     queue: list[tuple[float, int, _Branch, int, list[int]]] = []
     order = itertools.count()  # breaks ties

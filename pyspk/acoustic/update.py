@@ -38,9 +38,11 @@ def update_mixtures(old: Mixtures, statistics: Statistics) -> Mixtures:
     )
 
 
-def update_transitions(old: Transitions, alignment: Ints) -> Transitions:
-    counts = np.bincount(alignment, minlength=len(old.log_probs)).astype(float)
-    shares = _shares(counts, old.triple_index + 1, np.exp(old.log_probs), TRANSITION_FLOOR)
+def update_transitions(old: Transitions, counts: Ints) -> Transitions:
+    """From how often each transition-id was taken."""
+    shares = _shares(
+        counts.astype(float), old.triple_index + 1, np.exp(old.log_probs), TRANSITION_FLOOR
+    )
     return Transitions(old.topology, old.first_id, np.log(shares))
 
 

@@ -1,18 +1,18 @@
 """Adaptation directories: each speaker's transforms, tied to the model that they suit."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pyspk.acoustic.affine import square
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.adaptation.speaker import Speaker
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
-from pyspk.features.chain import RECORD as CHAIN_RECORD
-from pyspk.features.chain import FeatureChain
+from pyspk.features.chain_files import RECORD as CHAIN_RECORD
+from pyspk.features.chain_files import read_chain, write_chain
 from pyspk.kaldi.table import encode_matrix, read_archive, read_matrix, write_archive
 from pyspk.output import Output
 from pyspk.records import format_record, read_record
@@ -62,7 +62,7 @@ def write_speakers(output: Output, speakers: Mapping[str, Speaker], model_dir: M
     }
     output.write(RECORD, format_record(record))
     output.write(UNADAPTED_TRANSFORM, encode_matrix(model_dir.usual_transform))
-    model_dir.chain.write(output)
+    write_chain(output, model_dir.chain)
 
 
 def read_speakers(directory: Path, model_dir: ModelDir | None = None) -> dict[str, Speaker]:
@@ -71,7 +71,7 @@ def read_speakers(directory: Path, model_dir: ModelDir | None = None) -> dict[st
     record = read_record(directory / RECORD, "steps/adapt.sh", *required)
     if model_dir and record["model"] != model_dir.means_digest():
         raise InputError(f"{directory} was estimated for another model; run steps/adapt.sh again")
-    chain, classes = FeatureChain.read(directory), record["classes"]
+    chain, classes = read_chain(directory), record["classes"]
     dim, count = chain.output_dim, max(classes or [0]) + 1
     shapes = {
         "w_smooth": (chain.dim, chain.dim),
@@ -100,17 +100,17 @@ def read_speakers(directory: Path, model_dir: ModelDir | None = None) -> dict[st
 
 def kaldi_transforms(directory: Path, names: Iterable[str]) -> tuple[dict[str, Floats], list[str]]:
     """What Kaldi must apply after the feature chain for each speaker, and who is unadapted."""
-    speakers, chain = read_speakers(directory), FeatureChain.read(directory)
+    speakers, chain = read_speakers(directory), read_chain(directory)
     if any(speaker.changes_model for speaker in speakers.values()):
         raise InputError(
             f"{directory} also changes the model, which a feature transform cannot carry; "
-            "run steps/adapt.sh with --feature-only"
+            "run steps/adapt.sh with --feature-only, or use steps/export_models.sh"
         )
-    transforms = dict.fromkeys(names, read_matrix(directory / UNADAPTED_TRANSFORM))
+    usual = read_matrix(directory / UNADAPTED_TRANSFORM)
+    transforms = dict.fromkeys(names, usual)
     for name in transforms.keys() & speakers.keys():
-        fmllr, ica = (
-            speakers[name].feature_transform,
-            chain.kaldi_transform(speakers[name].w_smooth),
-        )
-        transforms[name] = (transforms[name] if fmllr is None else fmllr) @ square(ica)
+        speaker = speakers[name]
+        if speaker.feature_transform is None:
+            speaker = replace(speaker, feature_transform=usual)
+        transforms[name] = speaker.kaldi_transform(chain)
     return transforms, [name for name in transforms if name not in speakers]

@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from pyspk.acoustic.search import Aligner, Decoder
 from pyspk.acoustic.statistics import TransformStatistics, accumulate
 from pyspk.adaptation.estimator import Estimator
-from pyspk.adaptation.ica import learn_w_sd, smooth
+from pyspk.adaptation.ica import learn_w_sd, smooth, smooth_back
 from pyspk.adaptation.mllr import estimate_mllr
 from pyspk.adaptation.speaker import Speaker
 from pyspk.arrays import Floats, Ints, Utterances
@@ -27,17 +28,16 @@ Labeller = Callable[[AcousticModel, Utterances], Ints]
 
 
 def supervised(aligner: Aligner, transcripts: Sequence[Transcript]) -> Labeller:
-    return lambda model, features: aligner.align(model, features, transcripts)
+    return partial(aligner.align, transcripts=transcripts)
 
 
 def unsupervised(decoder: Decoder) -> Labeller:
-    def label(model: AcousticModel, features: Utterances) -> Ints:
-        found = zip(
-            decoder.decode(model.mixtures, features).values(), features.lengths, strict=True
-        )
-        return np.concatenate([best.alignment if best else np.zeros(n, int) for best, n in found])
+    return partial(_recognise, decoder)
 
-    return label
+
+def _recognise(decoder: Decoder, model: AcousticModel, features: Utterances) -> Ints:
+    found = zip(decoder.decode(model.mixtures, features).values(), features.lengths, strict=True)
+    return np.concatenate([best.alignment if best else np.zeros(n, int) for best, n in found])
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,9 @@ class Adapter:
         w_sd = learn_w_sd(statics.frames, w_si) if any(alphas) else w_si
         if w_sd is w_si:
             alphas = [0.0]
-        fits = [self.fit(statics, label, smooth(w_si, w_sd, alpha)) for alpha in alphas]
         model_dir = self.estimator.model_dir
+        blend = partial(smooth_back if model_dir.chain.w_si is None else smooth, w_si)
+        fits = [self.fit(statics, label, blend(w_sd, alpha)) for alpha in alphas]
         usable = np.flatnonzero(np.min([fit.pdfs for fit in fits], axis=0) >= 0)
         parts = np.array_split(usable, CROSS_VALIDATION_PARTS) if len(alphas) > 1 else []
         scores = np.zeros(len(alphas))
@@ -105,7 +106,7 @@ class Adapter:
             seen = np.setdiff1d(usable, held_out, assume_unique=True)
             w_seen = learn_w_sd(statics.frames[seen], w_si)
             for index, (alpha, fit) in enumerate(zip(alphas, fits, strict=True)):
-                unmixing = smooth(w_si, w_seen, alpha)
+                unmixing = blend(w_seen, alpha)
                 frames = model_dir.chain.finish(statics, unmixing).frames
                 model = self._regress(unmixing, frames[seen], fit.pdfs[seen]).model(model_dir)
                 heard = accumulate(model.mixtures, frames[held_out], fit.pdfs[held_out])

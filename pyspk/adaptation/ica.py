@@ -68,6 +68,15 @@ def smooth(w_si: Floats, w_sd: Floats, alpha: float) -> Floats:
     return (1 - alpha) * w_si + alpha * w_sd
 
 
+def smooth_back(w_si: Floats, w_sd: Floats, alpha: float) -> Floats:
+    """For a model that was trained without ICA: W_smooth, and then back to cepstra."""
+    return back_to_cepstra(w_si, smooth(w_si, w_sd, alpha))
+
+
+def back_to_cepstra(w_si: Floats, w_smooth: Floats) -> Floats:
+    return np.linalg.solve(w_si, w_smooth)
+
+
 def learn_w_smooth(frames: Floats, w_si: Floats, alpha: float) -> Floats:
     """Returns `w_si` itself where `alpha` is 0, or W_SD cannot be learned."""
     w_sd = learn_w_sd(frames, w_si) if alpha else w_si

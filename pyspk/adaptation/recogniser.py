@@ -77,7 +77,7 @@ class Recogniser:
         if words is None:
             return unsupervised(self._decoder)
         text = {"the utterance": words.split() if isinstance(words, str) else words}
-        return supervised(Aligner(self._compiler), self._lang.encode_transcripts(text))
+        return supervised(Aligner(self._compiler), [*self._lang.encode_transcripts(text).values()])
 
 
 class AdaptedSpeaker:

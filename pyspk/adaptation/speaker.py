@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyspk.acoustic.affine import transformed
+from pyspk.acoustic.affine import square, transformed
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.adaptation.mllr import regressed_means
 from pyspk.arrays import Floats, Ints, Utterances
@@ -16,7 +16,7 @@ from pyspk.kaldi.model import AcousticModel
 class Speaker:
     """Each part is optional. They apply in this order; with none, the speaker is unadapted."""
 
-    w_smooth: Floats | None = None  # in place of W_SI
+    w_smooth: Floats | None = None  # in place of W_SI; for a model without one, W_SI⁻¹ W_smooth
     feature_transform: Floats | None = None  # fMLLR, (D, D + 1)
     classes: Ints | None = None  # of each pdf, for the next two
     mean_transforms: Floats | None = None  # MLLR, (classes, D, D + 1)
@@ -39,6 +39,18 @@ class Speaker:
         if self.feature_transform is None:
             return features
         return features.with_frames(transformed(features.frames, self.feature_transform))
+
+    def kaldi_transform(self, chain: FeatureChain) -> Floats:
+        """D x (D + 1): all that changes this speaker's features, to be applied after the chain."""
+        ica = chain.kaldi_transform(self.w_smooth)
+        return ica if self.feature_transform is None else self.feature_transform @ square(ica)
+
+    def own_model_dir(self, model_dir: ModelDir) -> ModelDir:
+        """A plain model that has every part in it, those for the features in its final.mat."""
+        moves_features = self.w_smooth is not None or self.feature_transform is not None
+        chain = model_dir.chain
+        chain = chain.folded(self.kaldi_transform(chain) if moves_features else None)
+        return ModelDir(self.model(model_dir), model_dir.tree, chain, model_dir.phones)
 
     def model(self, model_dir: ModelDir) -> AcousticModel:
         base = model_dir.base(self.feature_transform is not None, self.w_smooth is not None)

@@ -1,18 +1,17 @@
 """Argument types, and the options that many steps share."""
 
 import math
-import os
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from pyspk.cli.parser import SWITCH
+from pyspk.errors import InputError
 from pyspk.verification.calibration import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE
 
 Number = TypeVar("Number", int, float)
-
-DEFAULT_THREADS = min(4, os.cpu_count() or 1)
+Parsed = TypeVar("Parsed")
 
 
 def boolean(text: str) -> bool:
@@ -43,16 +42,20 @@ positive = _bounded(float, math.ulp(0), math.inf, "a number above 0")
 fraction = _bounded(float, 0, 1, "a number from 0 to 1")
 
 
+def parsed_by(parse: Callable[[str], Parsed]) -> Callable[[str], Parsed]:
+    def convert(text: str) -> Parsed:
+        try:
+            return parse(text)
+        except InputError as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
 def directory(text: str) -> Path:
     if not Path(text).is_dir():
         raise ArgumentTypeError(f"no such directory: {text}")
     return Path(text)
-
-
-def _launcher(text: str) -> str:
-    if Path(next(iter(text.split()), "")).name != "run.pl":
-        raise ArgumentTypeError(f"steps run on this machine only: expected run.pl, not {text}")
-    return text
 
 
 def add_directories(parser: ArgumentParser, *inputs: str, out: str) -> None:
@@ -65,11 +68,6 @@ def add_directories(parser: ArgumentParser, *inputs: str, out: str) -> None:
 def add_switch(parser: ArgumentParser, name: str, meaning: str) -> None:
     """Off by default. It takes Kaldi's `true` or `false`, or stands alone for `true`."""
     parser.add_argument(name, type=boolean, default=False, metavar=SWITCH, help=meaning)
-
-
-def add_job_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--nj", type=positive_count, default=DEFAULT_THREADS, help="threads")
-    parser.add_argument("--cmd", type=_launcher, default="run.pl", help="run.pl: this machine")
 
 
 def add_false_accept_rate(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Running many small commands in a few long-lived processes.
+"""Running many small commands in a few long-lived processes or jobs.
 
 Loading the compiled kernels takes longer than adapting or decoding a small set, so a recipe with
 hundreds of those saves most of its time here. Each command keeps its own log, as if run alone.
@@ -9,25 +9,38 @@ import shlex
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stderr
+from contextlib import ExitStack, redirect_stderr
+from pathlib import Path
 
+from pyspk.cli.cluster import open_cluster
+from pyspk.cli.launcher import THIS_MACHINE, launcher_words
 from pyspk.cli.main import main
 from pyspk.errors import InputError
-from pyspk.parallel import progress
+from pyspk.parallel import progress, usable_cores
 
 
-def run_commands(commands: Sequence[Sequence[object]], label: str, processes: int) -> None:
-    """Shows only warnings, and stops at the first command that fails."""
+def run_commands(
+    commands: Sequence[Sequence[object]], logs: Path, nj: int, cmd: str = THIS_MACHINE
+) -> None:
+    """Shows only warnings, and stops at the first command that fails.
+
+    A launcher's jobs have the logs `<logs>.JOB.log`.
+    """
     lines = [[str(word) for word in command] for command in commands]
-    pool = ProcessPoolExecutor(processes)
-    try:
-        outcomes = zip(lines, pool.map(_run, lines), strict=True)
-        for line, (status, messages) in progress(outcomes, label, len(lines)):
+    with ExitStack() as stack:
+        if launcher := launcher_words(cmd):
+            cluster = stack.enter_context(open_cluster(launcher, nj, 1, logs, logs.parent))
+            outcomes = cluster.map(_run, lines)
+        else:
+            pool = ProcessPoolExecutor(min(nj, usable_cores()))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            outcomes = pool.map(_run, lines)
+        for line, (status, messages) in progress(
+            zip(lines, outcomes, strict=True), logs.name, len(lines)
+        ):
             if status:
                 raise InputError(f"pyspk {shlex.join(line)} failed:\n{messages.rstrip()}")
             sys.stderr.writelines(m for m in messages.splitlines(True) if ": warning: " in m)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _run(line: list[str]) -> tuple[int, str]:

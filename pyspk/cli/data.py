@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from pyspk.cli import arguments
-from pyspk.cli.command import Command, Step, require_new_directory
+from pyspk.cli.command import Command
+from pyspk.cli.step import Step, require_new_directory
 from pyspk.errors import InputError, listing
-from pyspk.features.store import iterate_features
+from pyspk.features.provenance import describe
+from pyspk.features.source import FeatureSource
 from pyspk.kaldi import data_tools
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import read_lines
@@ -143,7 +145,7 @@ class SubsetDataDir(Step):
         if count > len(keys):
             raise InputError(f"{data.path} has only {len(keys)} utterances")
         if args.shortest:
-            lengths = {key: len(frames) for key, frames in iterate_features(data)}
+            lengths = {key: len(frames) for key, frames in FeatureSource.open(data).iterate()}
             return sorted(keys, key=lengths.__getitem__)[:count]
         if args.speakers:
             chosen: list[str] = []
@@ -169,5 +171,6 @@ class CombineData(Step):
         depend_on_unknown()
         require_new_directory(output, *args.sources)
         contents = data_tools.combine([DataDir(path) for path in args.sources])
+        describe(contents.tables.get("feats.scp", {}).values(), listing(args.sources))
         contents.write(output)
         return f"{len(contents.tables['utt2spk'])} utterances"

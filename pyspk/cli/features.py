@@ -1,30 +1,38 @@
 """Commands that add features, or tables computed from them, to a data directory."""
 
+import itertools
 import logging
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pyspk.arrays import Floats
+from pyspk.arrays import Bools, Floats
 from pyspk.cli import arguments
-from pyspk.cli.command import Step
-from pyspk.errors import InputError, listing
-from pyspk.features.audio import Audio, map_audio
+from pyspk.cli.step import ParallelStep, Step
+from pyspk.errors import InputError, concerning, listing
+from pyspk.features.audio import Audio
+from pyspk.features.audio_source import map_audio
 from pyspk.features.endpoints import energy_vad
 from pyspk.features.lpcc import LpccOptions, compute_lpcc
 from pyspk.features.mfcc import MfccOptions, compute_mfcc
 from pyspk.features.options import FrameOptions, VadOptions
-from pyspk.features.store import iterate_features, write_cmvn, write_features
-from pyspk.kaldi.data_dir import FEATURE_FILES, FEATURE_RECORD, DataDir
+from pyspk.features.source import FeatureSource
+from pyspk.features.store import SpeakerStatistics, write_features
+from pyspk.kaldi.data_dir import FEATURE_FILES, DataDir
+from pyspk.kaldi.stream import parse_number
 from pyspk.kaldi.table import write_indexed_archive
 from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output, is_present
-from pyspk.records import format_record
+from pyspk.parallel import Workers
 
 log = logging.getLogger(__name__)
+
+Compute = Callable[[Audio, Any, str], Floats]
 
 
 class _DataStep(Step):
@@ -52,41 +60,64 @@ def _config(given: Path | None, kind: str) -> Path | None:
 def _add_config_option(parser: ArgumentParser, kind: str) -> None:
     parser.add_argument(
         f"--{kind}-config",
-        dest="config",
+        dest="options_file",
         type=Path,
         help=f"a file of --name=value lines (default: conf/{kind}.conf, if there is one)",
     )
 
 
-class _FrontEnd(_DataStep):
+class _FrontEnd(_DataStep, ParallelStep):
     options_type: type[FrameOptions]
-    compute: Callable[[Audio, Any, str], Floats]
+    compute: Compute
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         _add_config_option(parser, self.options_type.kind)
-        arguments.add_job_options(parser)
+        arguments.add_switch(parser, "--write-utt2dur", "also write each utterance's seconds")
+        parser.add_argument("--write-utt2num-frames", choices=["true"], help="it always is")
+        parser.add_argument("--compress", choices=["false"], help="features are kept exact")
         super().add_arguments(parser)
 
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         kind, data = self.options_type.kind, DataDir(args.out)
-        options = self.options_type.read(_config(args.config, kind))
-        entries = map_audio(
-            lambda key, audio: self.compute(audio, options, key),
-            data,
-            kind,
-            args.nj,
-            options.channel,
-        )
-        stem = self.stem(args, kind)
-        tables = write_features(output, stem, entries)
+        options = self.options_type.read(_config(args.options_file, kind))
+        work = partial(_analyse, self.compute, options, _warped_options(data, options))
+        durations = {}
+
+        def entries() -> Iterator[tuple[str, Floats]]:
+            for key, (frames, seconds) in map_audio(work, data, kind, workers, options.channel):
+                durations[key] = f"{seconds:.7g}"
+                yield key, frames
+
+        tables = write_features(output, self.stem(args, kind), entries(), options.describe())
+        if args.write_utt2dur:
+            tables["utt2dur"] = durations
         for name, table in tables.items():
             output.write(name, format_keyed(table))
-        output.write(FEATURE_RECORD, format_record(options.describe()))
         output.write("frame_shift", f"{options.shift_samples / options.sample_frequency:g}\n")
         output.write(f"conf/{kind}.conf", options.format())
         output.supersede([*FEATURE_FILES, f"conf/{kind}.conf"])
         frames = sum(map(int, tables["utt2num_frames"].values()))
         return f"{frames} frames of {len(data.utt2spk)} utterances"
+
+
+def _warped_options(data: DataDir, options: FrameOptions) -> dict[str, FrameOptions]:
+    """By utterance, where the directory has VTLN factors, as Kaldi's make_mfcc.sh takes them."""
+    name = next((name for name in ("spk2warp", "utt2warp") if data.has(name)), None)
+    if name is None or not isinstance(options, MfccOptions):
+        return {}
+    warps = data.table(name)
+    with concerning(data.path / name):
+        warped = {
+            w: replace(options, vtln_warp=parse_number(float, w)) for w in set(warps.values())
+        }
+    owners = data.utt2spk if name == "spk2warp" else {}
+    return {key: warped[warps[owners.get(key, key)]] for key in data.utt2spk}
+
+
+def _analyse(
+    compute: Compute, usual: FrameOptions, own: Mapping[str, FrameOptions], key: str, audio: Audio
+) -> tuple[Floats, float]:
+    return compute(audio, own.get(key, usual), key), len(audio.samples) / audio.rate
 
 
 class MakeMfcc(_FrontEnd):
@@ -117,13 +148,15 @@ class ComputeCmvnStats(_DataStep):
 
     def run(self, args: Namespace, output: Output) -> str:
         data = DataDir(args.out)
-        stem = self.stem(args, "cmvn")
-        table = write_cmvn(output, stem, data, iterate_features(data))
+        statistics = SpeakerStatistics(data.utt2spk)
+        for entry in FeatureSource.open(data).iterate():
+            statistics.add(entry)
+        table = statistics.write(output, self.stem(args, "cmvn"))
         output.write("cmvn.scp", format_keyed(table))
         return f"statistics of {len(table)} speakers"
 
 
-class ComputeVadDecision(_DataStep):
+class ComputeVadDecision(_DataStep, ParallelStep):
     """Marks speech frames by Kaldi's energy rule, and writes vad.scp.
 
     Example: steps/compute_vad_decision.sh --vad-config conf/vad.conf data/train
@@ -131,16 +164,15 @@ class ComputeVadDecision(_DataStep):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         _add_config_option(parser, "vad")
-        arguments.add_job_options(parser)
         super().add_arguments(parser)
 
-    def run(self, args: Namespace, output: Output) -> str:
-        data, options = DataDir(args.out), VadOptions.read(_config(args.config, "vad"))
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
+        data, options = DataDir(args.out), VadOptions.read(_config(args.options_file, "vad"))
+        shards = workers.map(partial(_find_speech, options), FeatureSource.open(data).shards())
         silent = []
 
         def decisions() -> Iterator[tuple[str, Floats]]:
-            for key, frames in iterate_features(data):
-                is_speech = energy_vad(frames[:, 0], options)
+            for key, is_speech in itertools.chain.from_iterable(shards):
                 if not is_speech.any():
                     silent.append(key)
                 yield key, is_speech.astype(np.float32)
@@ -152,3 +184,7 @@ class ComputeVadDecision(_DataStep):
         if silent:
             log.warning("no speech in %s", listing(silent))
         return f"decisions for {len(data.utt2spk)} utterances"
+
+
+def _find_speech(options: VadOptions, source: FeatureSource) -> list[tuple[str, Bools]]:
+    return [(key, energy_vad(frames[:, 0], options)) for key, frames in source.iterate()]

@@ -2,13 +2,13 @@
 
 import logging
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from pyspk.adaptation.adapt_dir import ICA_ARCHIVE, write_transforms
-from pyspk.adaptation.ica import TOLERANCE, learn_w_si, learn_w_smooth
+from pyspk.adaptation.ica import TOLERANCE, back_to_cepstra, learn_w_si, learn_w_smooth
 from pyspk.arrays import Floats, Utterances
 from pyspk.cli import arguments
 from pyspk.cli.chain_options import (
@@ -17,17 +17,21 @@ from pyspk.cli.chain_options import (
     new_chain,
     usual_normalisation,
 )
-from pyspk.cli.command import Step, require_new_directory
+from pyspk.cli.step import ParallelStep, require_new_directory
 from pyspk.errors import InputError, concerning, listing
 from pyspk.features.chain import FeatureChain
-from pyspk.features.store import speaker_indices, write_derived
+from pyspk.features.chain_files import read_chain, write_chain
+from pyspk.features.provenance import read_description
+from pyspk.features.source import FeatureSource
+from pyspk.features.store import derive
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.output import Output, digest
+from pyspk.parallel import Workers
 
 log = logging.getLogger(__name__)
 
 
-class TrainIca(Step):
+class TrainIca(ParallelStep):
     """Learns the speaker-independent ICA transform W_SI, and writes ica.mat.
 
     The matrix has the size of the static features, and leaves log energy (column 0) alone.
@@ -36,7 +40,7 @@ class TrainIca(Step):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        add_normalisation_options(parser, default="speaker; nobody's, after apply_vts.sh")
+        add_normalisation_options(parser, default="speaker; nobody's, for centred features")
         parser.add_argument(
             "--tolerance",
             type=arguments.positive,
@@ -45,16 +49,15 @@ class TrainIca(Step):
         )
         arguments.add_directories(parser, "data", out="ica-dir")
 
-    def run(self, args: Namespace, output: Output) -> str:
-        chain, statics = new_chain(
-            DataDir(args.data), chosen_normalisation(args, usual_normalisation(args.data))
-        )
-        with concerning(args.data):
-            replace(chain, w_si=learn_w_si(statics.frames, args.tolerance)).write(output)
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
+        data = DataDir(args.data)
+        chain = new_chain(data, chosen_normalisation(args, usual_normalisation(data)))
+        w_si = workers.run(partial(_learn_w_si, args.tolerance), chain.open(data))
+        write_chain(output, replace(chain, w_si=w_si))
         return f"W_SI for {chain.dim - 1} cepstra"
 
 
-class ApplyIca(Step):
+class ApplyIca(ParallelStep):
     """Writes a data directory of normalised features, transformed by each speaker's W_smooth.
 
     W_smooth = (1 - alpha) W_SI + alpha W_SD, where W_SD is learned on the speaker's utterances in
@@ -68,36 +71,54 @@ class ApplyIca(Step):
         parser.add_argument(
             "--alpha", type=arguments.fraction, default=0.25, help="0 is W_SI, 1 is W_SD"
         )
+        arguments.add_switch(
+            parser, "--back-to-cepstra", "apply inv(W_SI) W_smooth, for a model trained without ICA"
+        )
         arguments.add_directories(parser, "data", "ica-dir", out="out-data")
 
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         require_new_directory(output, args.data)
         data, (chain, w_si) = DataDir(args.data), read_ica_dir(args.ica_dir)
-        features, matrices = transform_by_speaker(data, chain.read_statics(data), w_si, args.alpha)
+        work = partial(_transform_speaker, w_si, args.alpha, args.back_to_cepstra)
+        results = workers.map(work, chain.open(data).speakers(), "transforming")
+        matrices, with_too_little = {}, []
+
+        def transformed() -> Iterator[tuple[str, Floats]]:
+            for name, (features, matrix, is_w_si) in zip(data.spk2utt, results, strict=True):
+                matrices[name] = matrix
+                with_too_little.extend([name] if args.alpha and is_w_si else [])
+                yield from features.items()
+
+        description = dict(read_description(data))
+        if not args.back_to_cepstra:
+            description["ica"] = f"the matrix {digest(w_si.tobytes())}"
+        derive(output, data, transformed(), description).write(output)
         write_transforms(output, ICA_ARCHIVE, matrices.items())
-        applied = f"the matrix {digest(w_si.tobytes())}"
-        write_derived(output, data, dict(features.items()), {**chain.source, "ica": applied})
+        warn_of_unused_alpha(with_too_little)
         return f"{len(matrices)} speakers at alpha {args.alpha:g}"
 
 
 def read_ica_dir(directory: Path) -> tuple[FeatureChain, Floats]:
-    chain = FeatureChain.read(directory)
+    chain = read_chain(directory)
     if chain.w_si is None:
         raise InputError(f"{directory} has no ICA transform; steps/train_ica.sh makes one")
     return chain, chain.w_si
 
 
-def transform_by_speaker(
-    data: DataDir, statics: Utterances, w_si: Floats, alpha: float
-) -> tuple[Utterances, dict[str, Floats]]:
-    """The statics through each speaker's own W_smooth, and those matrices."""
-    frames, matrices = np.empty_like(statics.frames), {}
-    for speaker, indices in speaker_indices(data, statics).items():
-        rows = statics.rows(indices)
-        matrices[speaker] = learn_w_smooth(statics.frames[rows], w_si, alpha)
-        frames[rows] = statics.frames[rows] @ matrices[speaker].T
-    warn_of_unused_alpha([name for name in matrices if alpha and matrices[name] is w_si])
-    return statics.with_frames(frames), matrices
+def _learn_w_si(tolerance: float, source: FeatureSource) -> Floats:
+    frames = source.read().frames
+    with concerning(source.origin):
+        return learn_w_si(frames, tolerance)
+
+
+def _transform_speaker(
+    w_si: Floats, alpha: float, goes_back: bool, source: FeatureSource
+) -> tuple[Utterances, Floats, bool]:
+    """The features, their matrix, and whether W_smooth is only W_SI."""
+    statics = source.read()
+    w_smooth = learn_w_smooth(statics.frames, w_si, alpha)
+    matrix = back_to_cepstra(w_si, w_smooth) if goes_back else w_smooth
+    return statics.with_frames(statics.frames @ matrix.T), matrix, w_smooth is w_si
 
 
 def warn_of_unused_alpha(speakers: list[str]) -> None:

@@ -17,7 +17,7 @@ from pyspk.acoustic.graph_dir import write_graph
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.search import SELF_LOOP_SCALE, TRANSITION_SCALE
 from pyspk.cli import arguments
-from pyspk.cli.command import Step, require_new_directory
+from pyspk.cli.step import Step, require_new_directory
 from pyspk.errors import InputError, concerning, listing
 from pyspk.kaldi.arpa import read_arpa
 from pyspk.kaldi.data_dir import DataDir
@@ -181,5 +181,5 @@ class Mkgraph(Step):
             require_small(len(set(grammar.arcs["olabel"].tolist()) - {EPSILON}), len(grammar.arcs))
         costs = model_dir.model.transitions.costs(args.transition_scale, args.self_loop_scale)
         graph = model_dir.compiler(lang).compile(grammar, costs)
-        write_graph(output, graph, lang, model_dir)
+        write_graph(output, graph, args.lang, lang, model_dir)
         return f"{graph.num_states} states, {len(graph.arcs)} arcs"

@@ -35,6 +35,25 @@ def console_log(label: str) -> Iterator[None]:
         _LOGGER.handlers = outer_handlers
 
 
+class _Keeper(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+@contextmanager
+def warnings_kept() -> Iterator[list[str]]:
+    keeper = _Keeper()
+    _LOGGER.addHandler(keeper)
+    try:
+        yield keeper.messages
+    finally:
+        _LOGGER.removeHandler(keeper)
+
+
 def start_log_file(path: Path, command_line: str, append: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(path, "a" if append else "w", "utf-8", errors="backslashreplace")

@@ -1,7 +1,6 @@
 """The entry point: finds a command, runs it, and turns faults into messages and exit codes."""
 
 import importlib
-import inspect
 import logging
 import os
 import shlex
@@ -11,7 +10,6 @@ from collections.abc import Sequence
 
 from pyspk.cli.command import Command
 from pyspk.cli.logs import console_log
-from pyspk.cli.parser import Parser
 from pyspk.errors import InputError, suggestion
 
 log = logging.getLogger(__name__)
@@ -30,18 +28,22 @@ COMMANDS = {
     "ica": "train-ica apply-ica",
     "training": "train-mono train-deltas train-lda-mllt train-sat",
     "alignment": "align-si",
-    "adaptation": "adapt export-transforms",
+    "adaptation": "adapt",
+    "export": "export-transforms export-models",
     "decoding": "decode",
     "verification": "segment train-background enroll-data verify-trials",
     "recipe": "report run",
+    "link": "link",
+    "slurm": "slurm",
+    "cluster": "run-job",
 }
 _MODULE_OF = {name: module for module, names in COMMANDS.items() for name in names.split()}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Our own threads share out the work; BLAS threads under them would only compete.
-    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
-        os.environ.setdefault(variable, "1")
+    for variable in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
+        os.environ.setdefault(f"{variable}_THREADS", "1")
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         print(_overview())
@@ -59,9 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(command: Command, arguments: Sequence[str]) -> int:
-    parser = Parser(f"pyspk {command.name}", inspect.getdoc(command))
-    command.add_arguments(parser)
-    args = parser.parse(arguments)
+    args = command.parse(arguments)
     with console_log(command.label(args)):
         try:
             return command.execute(args, shlex.join(["pyspk", command.name, *arguments])) or 0

@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from pyspk.cli import arguments
-from pyspk.cli.command import Command, Step
+from pyspk.cli.command import Command
 from pyspk.cli.logs import start_log_file
+from pyspk.cli.step import Step
 from pyspk.evaluation.render import as_html, as_markdown
 from pyspk.evaluation.results import collect_results
 from pyspk.evaluation.tables import report_tables

@@ -1,117 +1,124 @@
 """Commands that train acoustic models."""
 
+import logging
 from abc import abstractmethod
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pyspk.acoustic.affine import FORMS
-from pyspk.acoustic.lda import learn_lda
-from pyspk.acoustic.model_dir import ModelDir, read_alignments, write_alignments
+from pyspk.acoustic.alignments import Alignments, align_source, read_alignments, write_alignments
+from pyspk.acoustic.model_dir import ModelDir
+from pyspk.acoustic.search import Aligner
+from pyspk.acoustic.shard import Shard
 from pyspk.acoustic.training import (
     Schedule,
     Trained,
     TrainingSet,
-    retrain_on,
     train_monophones,
     train_triphones,
 )
 from pyspk.adaptation.adapt_dir import write_transforms
-from pyspk.adaptation.feature_training import DECORRELATIONS, Decorrelation, SpeakerTransforms
-from pyspk.adaptation.fmllr import learn_spread
-from pyspk.arrays import Floats, Ints, Utterances
+from pyspk.adaptation.conclusion import conclude
+from pyspk.adaptation.feature_training import (
+    DECORRELATIONS,
+    Decorrelation,
+    SpeakerTransforms,
+    give_own_ica,
+    with_lda,
+)
 from pyspk.cli import arguments
 from pyspk.cli.chain_options import (
     add_normalisation_options,
-    add_splice_option,
     chosen_normalisation,
     new_chain,
     usual_normalisation,
 )
-from pyspk.cli.command import Step, require_new_directory
-from pyspk.cli.ica import read_ica_dir, transform_by_speaker
-from pyspk.errors import InputError, concerning
+from pyspk.cli.ica import read_ica_dir, warn_of_unused_alpha
+from pyspk.cli.search_options import add_silence_boost
+from pyspk.cli.step import ParallelStep, require_new_directory
+from pyspk.errors import InputError, listing
 from pyspk.features.chain import FeatureChain
 from pyspk.features.cmvn import Normalisation
-from pyspk.features.splicing import Projection
-from pyspk.features.store import speaker_indices
+from pyspk.features.deltas import Deltas
+from pyspk.features.provenance import read_description
+from pyspk.features.splicing import Splice
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import Lang, Transcript, read_lang
+from pyspk.kaldi.table import encode_matrix
 from pyspk.output import Output
+from pyspk.parallel import Workers
+
+log = logging.getLogger(__name__)
 
 LDA_DIM = 40
 
 
-@dataclass(frozen=True)
-class _Inputs:
-    data: DataDir
-    lang: Lang
-    transcripts: Sequence[Transcript]
-    chain: FeatureChain
-    statics: Utterances
-    speakers: Sequence[Ints]  # the rows of each
-
-    def training_set(self, features: Utterances) -> TrainingSet:
-        return TrainingSet(self.lang, features, self.transcripts)
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    trained: Trained
-    chain: FeatureChain
-    fmllr: Sequence[Floats | None] = ()  # of each speaker
-
-
-class _Training(Step):
+class _Training(ParallelStep):
     def add_training_options(self, parser: ArgumentParser, iterations: int, cmvn: str) -> None:
         parser.add_argument(
             "--num-iters", type=arguments.positive_count, default=iterations, help="each realigns"
         )
+        add_silence_boost(parser)
         add_normalisation_options(parser, default=f"that of --ica-dir, else {cmvn}")
         parser.add_argument(
             "--ica-dir", type=arguments.directory, help="train on features transformed by its W_SI"
         )
-        arguments.add_job_options(parser)
 
-    def inherited_normalisation(self, args: Namespace) -> Normalisation:
-        return usual_normalisation(args.data)
-
-    @abstractmethod
-    def train(self, args: Namespace, inputs: _Inputs, schedule: Schedule) -> _Outcome: ...
-
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         data, lang = DataDir(args.data), read_lang(args.lang)
         transcripts = lang.encode_transcripts(data.transcripts())
-        chain, statics = self.choose_chain(args, data)
-        speakers = [statics.rows(indices) for indices in speaker_indices(data, statics).values()]
-        schedule = Schedule(args.num_iters, args.gaussians, args.nj)
-        with concerning(args.data):
-            inputs = _Inputs(data, lang, transcripts, chain, statics, speakers)
-            outcome = self.train(args, inputs, schedule)
-        trained, chain = outcome.trained, outcome.chain
-        frames, mixtures = chain.finish(statics).frames, trained.model.mixtures
-        is_speaker_adaptive = outcome.fmllr or chain.trained_on_w_smooth
-        twin = retrain_on(trained, frames, args.nj) if is_speaker_adaptive else None
-        fmllr = outcome.fmllr or [None] * len(speakers)
-        spread = learn_spread(mixtures, frames, trained.pdfs, speakers, fmllr, args.nj)
-        ModelDir(trained.model, trained.tree, chain, lang.phones, twin, spread).write(output)
-        write_alignments(output, statics, trained.alignment)
-        write_transforms(output, "trans.1", zip(data.spk2utt, fmllr, strict=True))
-        kind = "without ICA" if chain.w_si is None else "with ICA"
+        chain = self.choose_chain(args, data)
+        source = chain.open(data)
+        alignments = self.first_alignments(args, data, lang, transcripts, workers)
+        shards = workers.hold([Shard(part, transcripts, alignments) for part in source.shards()])
+        speech = TrainingSet(lang, shards, chain)
+        trained = self.train(
+            args, speech, Schedule(args.num_iters, args.gaussians, args.boost_silence)
+        )
+        result = conclude(speech, trained, data.spk2utt)
+        result.model_dir.write(output)
+        output.write("final.occs", encode_matrix(result.occupancies))
+        write_alignments(output, result.alignments)
+        write_transforms(output, "trans.1", result.fmllr.items())
+        mixtures, kind = trained.model.mixtures, "without ICA" if chain.w_si is None else "with ICA"
         return f"{mixtures.num_pdfs} pdfs, {len(mixtures.weights)} Gaussians, {kind}"
 
-    def choose_chain(self, args: Namespace, data: DataDir) -> tuple[FeatureChain, Utterances]:
+    def choose_chain(self, args: Namespace, data: DataDir) -> FeatureChain:
         if args.ica_dir is None:
-            return new_chain(data, chosen_normalisation(args, self.inherited_normalisation(args)))
+            return new_chain(data, chosen_normalisation(args, self.inherited_normalisation(data)))
         chain, _ = read_ica_dir(args.ica_dir)
         if chosen_normalisation(args, chain.normalisation) != chain.normalisation:
             raise InputError(f"{args.ica_dir} was trained with another --cmvn-scope or --cmvn-opts")
-        return replace(chain, projection=None, trained_on_w_smooth=False), chain.read_statics(data)
+        return replace(chain, projection=None, trained_on_w_smooth=False)
+
+    def inherited_normalisation(self, data: DataDir) -> Normalisation:
+        return usual_normalisation(data)
+
+    def first_alignments(
+        self,
+        args: Namespace,
+        data: DataDir,
+        lang: Lang,
+        transcripts: Mapping[str, Transcript],
+        workers: Workers,
+    ) -> Alignments | None:
+        return None
+
+    @abstractmethod
+    def train(self, args: Namespace, speech: TrainingSet, schedule: Schedule) -> Trained: ...
 
 
-def _add_ica_alpha(parser: ArgumentParser) -> None:
+def _add_delta_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--delta-opts",
+        type=arguments.parsed_by(Deltas.parse),
+        default=Deltas().kaldi_options(),
+        help="those of add-deltas",
+    )
     parser.add_argument(
         "--ica-alpha",
         type=arguments.fraction,
@@ -120,14 +127,13 @@ def _add_ica_alpha(parser: ArgumentParser) -> None:
     )
 
 
-def _with_deltas(inputs: _Inputs, alpha: float) -> TrainingSet:
-    chain = inputs.chain
-    if not alpha:
-        return inputs.training_set(chain.finish(inputs.statics))
-    if chain.w_si is None:
-        raise InputError("--ica-alpha needs --ica-dir")
-    unmixed, _ = transform_by_speaker(inputs.data, inputs.statics, chain.w_si, alpha)
-    return inputs.training_set(replace(chain, w_si=None).finish(unmixed))
+def _with_deltas(args: Namespace, speech: TrainingSet) -> TrainingSet:
+    chain = replace(speech.chain, deltas=args.delta_opts, trained_on_w_smooth=args.ica_alpha > 0)
+    if args.ica_alpha:
+        if chain.w_si is None:
+            raise InputError("--ica-alpha needs --ica-dir")
+        warn_of_unused_alpha(speech.shards.total(partial(give_own_ica, chain.w_si, args.ica_alpha)))
+    return replace(speech, chain=chain)
 
 
 class TrainMono(_Training):
@@ -145,18 +151,18 @@ class TrainMono(_Training):
             help="Gaussians in all; 0 gives one a state",
         )
         self.add_training_options(
-            parser, iterations=16, cmvn="speaker; nobody's, after apply_vts.sh"
+            parser, iterations=16, cmvn="speaker; nobody's, for centred features"
         )
-        _add_ica_alpha(parser)
+        _add_delta_options(parser)
         arguments.add_directories(parser, "data", "lang", out="exp")
 
-    def train(self, args: Namespace, inputs: _Inputs, schedule: Schedule) -> _Outcome:
-        trained = train_monophones(_with_deltas(inputs, args.ica_alpha), schedule)
-        return _Outcome(trained, replace(inputs.chain, trained_on_w_smooth=args.ica_alpha > 0))
+    def train(self, args: Namespace, speech: TrainingSet, schedule: Schedule) -> Trained:
+        return train_monophones(_with_deltas(args, speech), schedule)
 
 
 class _TriphoneTraining(_Training):
     iterations = 10
+    aligned_by: ModelDir  # that of ali-dir
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         self.add_training_options(parser, self.iterations, cmvn="that of ali-dir")
@@ -164,18 +170,32 @@ class _TriphoneTraining(_Training):
         parser.add_argument("gaussians", type=arguments.count)
         arguments.add_directories(parser, "data", "lang", "ali-dir", out="exp")
 
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         require_new_directory(output, args.ali_dir)
-        return super().run(args, output)
+        self.aligned_by = ModelDir.read(args.ali_dir)
+        return super().share_out(args, output, workers)
 
-    def inherited_normalisation(self, args: Namespace) -> Normalisation:
-        return FeatureChain.read(args.ali_dir).normalisation
+    def inherited_normalisation(self, data: DataDir) -> Normalisation:
+        return self.aligned_by.chain.normalisation
 
-    @staticmethod
-    def read_ali_dir(args: Namespace, inputs: _Inputs) -> tuple[ModelDir, Ints]:
-        aligned_by = ModelDir.read(args.ali_dir)
-        aligned_by.check_phones(inputs.lang)
-        return aligned_by, read_alignments(args.ali_dir, aligned_by.model, inputs.statics)
+    def first_alignments(
+        self,
+        args: Namespace,
+        data: DataDir,
+        lang: Lang,
+        transcripts: Mapping[str, Transcript],
+        workers: Workers,
+    ) -> Alignments:
+        """Kaldi leaves out what its beam loses, so a few may have to be made here."""
+        aligner = Aligner(self.aligned_by.compiler(lang), args.boost_silence)
+        found = read_alignments(args.ali_dir, self.aligned_by.model.transitions)
+        if not (missing := [key for key in data.utt2spk if key not in found]):
+            return found
+        if 2 * len(missing) > len(data.utt2spk):
+            raise InputError(f"{args.ali_dir} has no alignment of {listing(missing)}")
+        log.info("aligning what %s lacks: %s", args.ali_dir, listing(missing))
+        source = self.aligned_by.open(data).subset(missing)
+        return {**found, **align_source(aligner, self.aligned_by, source, transcripts, workers)}
 
 
 class TrainDeltas(_TriphoneTraining):
@@ -189,13 +209,11 @@ class TrainDeltas(_TriphoneTraining):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        _add_ica_alpha(parser)
+        _add_delta_options(parser)
 
-    def train(self, args: Namespace, inputs: _Inputs, schedule: Schedule) -> _Outcome:
-        aligned_by, alignment = self.read_ali_dir(args, inputs)
-        data, transitions = _with_deltas(inputs, args.ica_alpha), aligned_by.model.transitions
-        trained = train_triphones(data, transitions, alignment, args.leaves, schedule)
-        return _Outcome(trained, replace(inputs.chain, trained_on_w_smooth=args.ica_alpha > 0))
+    def train(self, args: Namespace, speech: TrainingSet, schedule: Schedule) -> Trained:
+        transitions = self.aligned_by.model.transitions
+        return train_triphones(_with_deltas(args, speech), transitions, args.leaves, schedule)
 
 
 class TrainLdaMllt(_TriphoneTraining):
@@ -208,7 +226,12 @@ class TrainLdaMllt(_TriphoneTraining):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        add_splice_option(parser)
+        parser.add_argument(
+            "--splice-opts",
+            type=arguments.parsed_by(Splice.parse),
+            default=Splice(6, 6).kaldi_options(),
+            help="the neighbours that join each frame",
+        )
         parser.add_argument(
             "--dim",
             type=arguments.positive_count,
@@ -218,20 +241,15 @@ class TrainLdaMllt(_TriphoneTraining):
             "--decorrelation", choices=DECORRELATIONS, default="mllt", help="what follows LDA"
         )
 
-    def train(self, args: Namespace, inputs: _Inputs, schedule: Schedule) -> _Outcome:
-        aligned_by, alignment = self.read_ali_dir(args, inputs)
-        splice, transitions = args.splice_opts, aligned_by.model.transitions
-        if args.dim and args.dim > (size := splice.width * inputs.chain.dim):
+    def train(self, args: Namespace, speech: TrainingSet, schedule: Schedule) -> Trained:
+        splice, transitions = args.splice_opts, self.aligned_by.model.transitions
+        if args.dim and args.dim > (size := splice.width * speech.chain.dim):
             raise InputError(f"--dim is {args.dim}, but spliced frames have only {size} dimensions")
-        unmixed = inputs.chain.unmix(inputs.statics)
-        lda = learn_lda(unmixed, splice, transitions.pdf[alignment], args.dim or LDA_DIM)
-        data = inputs.training_set(Projection(splice, lda).apply(unmixed))
-        rotation = Decorrelation(data.utterances.frames, args.decorrelation)
-        trained = train_triphones(
-            data, transitions, alignment, args.leaves, schedule, rotation.refine
+        speech, frames = with_lda(speech, transitions, splice, args.dim or LDA_DIM)
+        rotation = (
+            None if args.decorrelation == "none" else Decorrelation(args.decorrelation, frames)
         )
-        projection = Projection(splice, rotation.matrix @ lda)
-        return _Outcome(trained, replace(inputs.chain, projection=projection))
+        return train_triphones(speech, transitions, args.leaves, schedule, rotation)
 
 
 class TrainSat(_TriphoneTraining):
@@ -251,8 +269,8 @@ class TrainSat(_TriphoneTraining):
             "--fmllr-update-type", choices=FORMS, default="full", help="the form of the transforms"
         )
 
-    def choose_chain(self, args: Namespace, data: DataDir) -> tuple[FeatureChain, Utterances]:
-        chain = FeatureChain.read(args.ali_dir)
+    def choose_chain(self, args: Namespace, data: DataDir) -> FeatureChain:
+        chain = self.aligned_by.chain
         asked = read_ica_dir(args.ica_dir)[0] if args.ica_dir else chain
         same_ica = np.array_equal(np.asarray(asked.w_si), np.asarray(chain.w_si))
         if not same_ica or chosen_normalisation(args, chain.normalisation) != chain.normalisation:
@@ -260,15 +278,11 @@ class TrainSat(_TriphoneTraining):
                 f"SAT keeps the features of {args.ali_dir}; give --ica-dir and the CMVN options "
                 "to the step that trains its model"
             )
-        return chain, chain.read_statics(data)
+        self.aligned_by.open(data)  # which checks the features also against a model of Kaldi's
+        source = read_description(data) if chain.source is None else chain.source
+        return replace(chain, source=source, trained_on_w_smooth=False)
 
-    def train(self, args: Namespace, inputs: _Inputs, schedule: Schedule) -> _Outcome:
-        aligned_by, alignment = self.read_ali_dir(args, inputs)
-        features, model = inputs.chain.finish(inputs.statics), aligned_by.model
-        sat = SpeakerTransforms(features.frames, inputs.speakers, args.fmllr_update_type, args.nj)
-        _, adapted = sat.refine(model.mixtures, features.frames, model.transitions.pdf[alignment])
-        data = inputs.training_set(features.with_frames(adapted))
-        trained = train_triphones(
-            data, model.transitions, alignment, args.leaves, schedule, sat.refine
-        )
-        return _Outcome(trained, replace(inputs.chain, trained_on_w_smooth=False), sat.transforms)
+    def train(self, args: Namespace, speech: TrainingSet, schedule: Schedule) -> Trained:
+        model, sat = self.aligned_by.model, SpeakerTransforms(args.fmllr_update_type)
+        speech.shards.total(partial(sat.gather, model, speech.chain))
+        return train_triphones(speech, model.transitions, args.leaves, schedule, sat)

@@ -2,28 +2,27 @@
 
 import itertools
 from argparse import ArgumentParser, Namespace
-from array import array
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from pyspk.arrays import Floats
+from pyspk.arrays import Ints
 from pyspk.cli import arguments
-from pyspk.cli.command import Step
+from pyspk.cli.step import ParallelStep
 from pyspk.errors import InputError, concerning
 from pyspk.evaluation.detection import ScoredTrials
-from pyspk.features.store import iterate_features, read_frame_shift
+from pyspk.features.source import FeatureSource, read_frame_shift
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import format_keyed
-from pyspk.kaldi.trials import Trial, iterate_trials
+from pyspk.kaldi.trials import Trial, TrialList
 from pyspk.output import Output
-from pyspk.parallel import progress, thread_map
+from pyspk.parallel import Workers
 from pyspk.records import format_record, read_record
 from pyspk.verification.background import FILE_NAME, Background
 from pyspk.verification.background_training import fit_fusions, measure_trials
 from pyspk.verification.design import Design
-from pyspk.verification.enrolled import RECORD, Enrolled, Scorer
+from pyspk.verification.enrolled import RECORD, Enrolled, write_boundaries
 from pyspk.verification.enrolled_passphrases import EnrolledPassphrases
 from pyspk.verification.enrolled_voiceprints import (
     METHOD,
@@ -32,10 +31,10 @@ from pyspk.verification.enrolled_voiceprints import (
 )
 from pyspk.verification.methods import METHODS
 from pyspk.verification.passphrase import REJECTED
+from pyspk.verification.scoring import score_trials
 from pyspk.verification.segmentation import count_segments, level_building
 from pyspk.verification.takes import ENDPOINT_THRESHOLD, prepare_take
-
-TRIALS_PER_CHUNK = 4000
+from pyspk.verification.trial_plan import Label
 
 
 def _add_endpoint_option(parser: ArgumentParser) -> None:
@@ -47,10 +46,11 @@ def _add_endpoint_option(parser: ArgumentParser) -> None:
     )
 
 
-class Segment(Step):
+class Segment(ParallelStep):
     """Cuts each utterance into steady segments by level building, with no transcript.
 
-    The result is a Kaldi `segments` file, with the ids <utterance>-<number>.
+    The result is a Kaldi `segments` file, with the ids <utterance>-<number>. boundaries.ark has the
+    same in frames.
 
     Example: steps/segment.sh data/enroll exp/segments
     """
@@ -62,36 +62,37 @@ class Segment(Step):
             help="for every utterance (default: the number of peaks of its spectral variation)",
         )
         _add_endpoint_option(parser)
-        arguments.add_job_options(parser)
         arguments.add_directories(parser, "data", out="out-dir")
 
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
+        if (output.directory / RECORD).exists():
+            raise InputError(f"{args.out} holds enrolled models, whose boundaries must stay")
         if (output.directory / "utt2spk").exists():
             raise InputError(f"{args.out} is a data directory, whose `segments` must stay as it is")
         data = DataDir(args.data)
         originals, shift = data.segments(), read_frame_shift(data)
-
-        def segment(entry: tuple[str, Floats]) -> dict[str, str]:
-            key, features = entry
-            take, first = prepare_take(features, args.endpoint_threshold)
-            with concerning(key):
-                boundaries = level_building(take, args.num_segments or count_segments(take))
-            times = originals[key].start + (first + boundaries) * shift
-            digits = max(3, len(str(len(times))))
-            return {
-                f"{key}-{number:0{digits}d}": f"{originals[key].recording} {start:.3f} {end:.3f}"
-                for number, (start, end) in enumerate(itertools.pairwise(times), start=1)
-            }
-
-        results = thread_map(segment, iterate_features(data), args.nj)
-        lines: dict[str, str] = {}
-        for result in progress(results, "segmenting", len(originals)):
-            lines |= result
+        work = partial(_segment, args.endpoint_threshold, args.num_segments)
+        boundaries = dict(workers.total(work, FeatureSource.open(data).shards()))
+        lines = {}
+        for key, frames in boundaries.items():
+            digits = max(3, len(str(len(frames))))
+            for number, (start, end) in enumerate(itertools.pairwise(frames * shift), start=1):
+                lines[f"{key}-{number:0{digits}d}"] = originals[key].part(start, end, digits=3)
+        write_boundaries(output, boundaries)
         output.write("segments", format_keyed(lines))
         return f"{len(lines)} segments of {len(originals)} utterances"
 
 
-class TrainBackground(Step):
+def _segment(threshold: float, count: int | None, source: FeatureSource) -> list[tuple[str, Ints]]:
+    found = []
+    for key, features in source.iterate():
+        take, first = prepare_take(features, threshold)
+        with concerning(key):
+            found.append((key, first + level_building(take, count or count_segments(take))))
+    return found
+
+
+class TrainBackground(ParallelStep):
     """Trains and calibrates the background model of the default verifier.
 
     `data` needs wav.scp, utt2spk and text, with four speakers or more who repeat the same
@@ -101,21 +102,24 @@ class TrainBackground(Step):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        arguments.add_job_options(parser)
         arguments.add_directories(parser, "data", out="background-dir")
 
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         if (output.directory / RECORD).exists():
             raise InputError(f"{args.out} holds enrolled models, whose background must stay")
-        design = Design()
-        recordings, labels = read_labelled_speech(DataDir(args.data), design, args.nj)
-        with concerning(args.data):
-            background = fit_fusions(measure_trials(recordings, labels, design))
+        background, labels = workers.run(_train_background, args.data)
         output.write(FILE_NAME, background.encode())
         return f"{len(labels)} takes of {len({label.speaker for label in labels})} speakers"
 
 
-class EnrollData(Step):
+def _train_background(data: Path) -> tuple[Background, list[Label]]:
+    design = Design()
+    recordings, labels = read_labelled_speech(DataDir(data), design)
+    with concerning(data):
+        return fit_fusions(measure_trials(recordings, labels, design)), labels
+
+
+class EnrollData(ParallelStep):
     """Makes a passphrase model for each id in data/utt2model, or else for each speaker.
 
     The default method needs only wav.scp. It enrols from the usable takes and lists the others in
@@ -135,10 +139,9 @@ class EnrollData(Step):
             help="from steps/train_background.sh (default: the shipped one)",
         )
         _add_endpoint_option(parser)
-        arguments.add_job_options(parser)
         arguments.add_directories(parser, "data", out="model-dir")
 
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         data = DataDir(args.data)
         enrolled: Enrolled
         if args.method == METHOD:
@@ -146,16 +149,18 @@ class EnrollData(Step):
                 raise InputError(
                     "the default method finds its own endpoints: drop --endpoint-threshold"
                 )
-            enrolled = EnrolledVoiceprints.enrol(data, Background.read(args.background), args.nj)
+            enrolled = EnrolledVoiceprints.enrol(data, Background.read(args.background), workers)
         elif args.background:
             raise InputError(f"the method {args.method} uses no --background")
         else:
-            enrolled = EnrolledPassphrases.enrol(data, args.method, args.endpoint_threshold)
+            enrolled = EnrolledPassphrases.enrol(
+                data, args.method, args.endpoint_threshold, workers
+            )
         enrolled.write(output)
         return f"{len(enrolled.ids())} models"
 
 
-class VerifyTrials(Step):
+class VerifyTrials(ParallelStep):
     """Scores trials against enrolled models, and writes lines of `model utterance score`.
 
     A trial is `model utterance`, optionally followed by `target` or `nontarget`; with both kinds
@@ -168,59 +173,37 @@ class VerifyTrials(Step):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         arguments.add_false_accept_rate(parser)
-        arguments.add_job_options(parser)
         parser.add_argument("model_dir", metavar="model-dir", type=arguments.directory)
         parser.add_argument("data", type=arguments.directory)
         parser.add_argument("trials", type=Path)
         parser.add_argument("out", metavar="out-dir", type=Path)
 
-    def run(self, args: Namespace, output: Output) -> str:
+    def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         method = read_record(args.model_dir / RECORD, "steps/enroll.sh", "method")["method"]
         enrolled = (EnrolledVoiceprints if method == METHOD else EnrolledPassphrases).read(
             args.model_dir
         )
         data, models = DataDir(args.data), enrolled.ids()
-        for number, trial in iterate_trials(args.trials):  # before the long work
+
+        def check(trial: Trial) -> None:
             if trial.model not in models:
-                raise InputError(
-                    f"{args.trials}:{number}: {args.model_dir} has no model {trial.model}"
-                )
+                raise InputError(f"{args.model_dir} has no model {trial.model}")
             if trial.utterance not in data.utt2spk:
-                raise InputError(
-                    f"{args.trials}:{number}: {args.data} has no utterance {trial.utterance}"
-                )
+                raise InputError(f"{args.data} has no utterance {trial.utterance}")
 
-        # Only the error rates need anything kept: nine bytes a labelled trial.
-        scores, labels, rejected = array("d"), array("b"), 0
-        trials = (trial for _, trial in iterate_trials(args.trials))
-        scored = _in_order(enrolled.scorer(data, args.nj), trials)
+        trials = TrialList.read(args.trials, check)
+        scores = score_trials(enrolled, data, trials, workers)
         with output.stage("scores").open("w", encoding="utf-8") as file:
-            for trial, score in progress(scored, "scoring", number):
-                file.write(f"{trial.model} {trial.utterance} {score:.5f}\n")
-                rejected += score == REJECTED
-                if trial.is_target is not None:
-                    scores.append(score)
-                    labels.append(trial.is_target)
+            for model, test, score in zip(
+                trials.model_of, trials.utterance_of, scores, strict=True
+            ):
+                file.write(f"{trials.models[model]} {trials.utterances[test]} {score:.5f}\n")
 
-        summary = f"scored, with {rejected} rejected outright"
+        summary = f"scored, with {np.count_nonzero(scores == REJECTED)} rejected outright"
         if (threshold := enrolled.threshold(args.false_accept_rate)) is not None:
             output.write("threshold", f"{threshold:.5f}\n")
-        if len(set(labels)) < 2:
+        if trials.is_target.all() or not trials.is_target.any():
             return summary
-        metrics = ScoredTrials(np.frombuffer(scores), np.frombuffer(labels, bool)).summary(
-            threshold
-        )
+        metrics = ScoredTrials(scores, trials.is_target).summary(threshold)
         output.write("metrics.json", format_record(metrics))
         return f"{summary}; EER {metrics['eer_percent']:.2f}%, minDCF {metrics['min_dcf']:.3f}"
-
-
-def _in_order(score: Scorer, trials: Iterator[Trial]) -> Iterator[tuple[Trial, float]]:
-    """Scores a chunk at a time, and each model's trials within it together."""
-    while chunk := list(itertools.islice(trials, TRIALS_PER_CHUNK)):
-        rows_of: dict[str, list[int]] = {}
-        for row, trial in enumerate(chunk):
-            rows_of.setdefault(trial.model, []).append(row)
-        scores = np.empty(len(chunk))
-        for model, rows in rows_of.items():
-            scores[rows] = score(model, [chunk[row].utterance for row in rows])
-        yield from zip(chunk, scores.tolist(), strict=True)

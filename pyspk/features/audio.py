@@ -2,28 +2,21 @@
 
 import io
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
 import soxr
 
 from pyspk.arrays import Floats
-from pyspk.errors import InputError, concerning
+from pyspk.errors import InputError
 from pyspk.features.codecs import decode
-from pyspk.kaldi.data_dir import DataDir, Segment, group_by_value
-from pyspk.kaldi.pipes import is_pipe, run_pipe
+from pyspk.kaldi.data_dir import Segment
 from pyspk.output import depend_on
-from pyspk.parallel import progress, thread_map
-
-Result = TypeVar("Result")
 
 FULL_SCALE = 32768.0
 MAX_OVERSHOOT = 0.5  # seconds that a segment may end past its recording, as in Kaldi
-MAX_RECORDINGS_PER_TASK = 32
-MIN_TASKS_PER_THREAD = 50
 
 
 @dataclass(frozen=True)
@@ -59,38 +52,41 @@ class Audio:
         return Audio(self.samples[first:last], self.rate)
 
 
-def read_audio(path: str, channel: int = -1, max_seconds: float = math.inf) -> Audio:
-    """Channel -1 is the mean of all channels. Reading stops soon after `max_seconds`."""
+@dataclass(frozen=True)
+class Channels:
+    name: str
+    samples: Floats  # (samples, channels), between -1 and 1
+    rate: int
+
+    def audio(self, channel: int = -1) -> Audio:
+        """Channel -1 is the mean of all."""
+        if channel >= (count := self.samples.shape[1]):
+            raise InputError(f"{self.name} has no channel {channel}; they count from 0")
+        chosen = (
+            self.samples.mean(axis=1) if channel < 0 and count > 1 else self.samples[:, channel]
+        )
+        return Audio(chosen * FULL_SCALE, self.rate)
+
+
+def read_channels(path: str, max_seconds: float = math.inf) -> Channels:
+    """Reading stops soon after `max_seconds`."""
     depend_on(path)
     try:
         # Opened here because libsndfile reports a missing file only as "System error".
         with open(path, "rb", buffering=0) as file:
-            return decode_audio(file, path, channel, max_seconds)
+            return decode_channels(file, path, max_seconds)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def decode_audio(
-    file: BinaryIO,
-    name: str,
-    channel: int = -1,
-    max_seconds: float = math.inf,
-    is_piped: bool = False,
-) -> Audio:
-    channels, rate = decode(file, name, max_seconds, is_piped)
-    if channel >= channels.shape[1]:
-        raise InputError(f"{name} has no channel {channel}; they count from 0")
-    mixes = channel < 0 and channels.shape[1] > 1
-    return Audio((channels.mean(axis=1) if mixes else channels[:, channel]) * FULL_SCALE, rate)
+def decode_channels(
+    file: BinaryIO, name: str, max_seconds: float = math.inf, is_piped: bool = False
+) -> Channels:
+    return Channels(name, *decode(file, name, max_seconds, is_piped))
 
 
-def read_wav_entry(entry: str, channel: int = -1) -> Audio:
-    """Reads the value of a wav.scp line: a path, or a command that ends with `|`."""
-    if is_pipe(entry):
-        return decode_audio(
-            io.BytesIO(run_pipe(entry)), f"the output of `{entry}`", channel, is_piped=True
-        )
-    return read_audio(entry, channel)
+def read_audio(path: str) -> Audio:
+    return read_channels(path).audio()
 
 
 def encode_wav(audio: Audio) -> bytes:
@@ -100,35 +96,3 @@ def encode_wav(audio: Audio) -> bytes:
     file = io.BytesIO()
     soundfile.write(file, samples, audio.rate, format="WAV", subtype="PCM_16")
     return file.getvalue()
-
-
-def map_audio(
-    function: Callable[[str, Audio], Result],
-    data: DataDir,
-    label: str,
-    threads: int = 1,
-    channel: int = -1,
-) -> Iterator[tuple[str, Result]]:
-    """Applies `function` to each utterance's id and audio. Each recording is read once."""
-    entries, segments = data.table("wav.scp"), data.segments()
-    recordings = group_by_value({key: segment.recording for key, segment in segments.items()})
-
-    def process(utterances: list[str]) -> list[tuple[str, Result]]:
-        recording = segments[utterances[0]].recording
-        with concerning(recording):
-            audio = read_wav_entry(entries[recording], channel)
-        results = []
-        for utterance in utterances:
-            with concerning(utterance):
-                results.append((utterance, function(utterance, audio.cut(segments[utterance]))))
-        return results
-
-    # Threads that take one short file at a time mostly wait for each other.
-    groups = sorted(recordings.values())
-    size = min(MAX_RECORDINGS_PER_TASK, 1 + len(groups) // (MIN_TASKS_PER_THREAD * threads))
-    tasks = [groups[first : first + size] for first in range(0, len(groups), size)]
-    done = thread_map(
-        lambda task: [entry for group in task for entry in process(group)], tasks, threads
-    )
-    for results in progress(done, label, len(tasks)):
-        yield from results

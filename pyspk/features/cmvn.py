@@ -1,11 +1,13 @@
 """Cepstral mean and variance normalisation, with Kaldi's layout of statistics."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from pyspk.arrays import Floats, Utterances
 from pyspk.errors import InputError
+from pyspk.features.options import parse_options
 
 VARIANCE_FLOOR = 1e-10
 
@@ -18,6 +20,17 @@ class Normalisation:
     norm_means: bool = True
     norm_vars: bool = False
     skip_dims: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        given = parse_options(text, norm_means=bool, norm_vars=bool, skip_dims=str)
+        skipped = given.pop("skip_dims", "").replace(":", " ").split()
+        if not all(word.isdecimal() for word in skipped):
+            raise InputError("--skip-dims takes column numbers, as in 0:12")
+        options = cls(skip_dims=tuple(map(int, skipped)), **given)
+        if options.norm_vars and not options.norm_means:
+            raise InputError("--norm-vars=true needs --norm-means=true")
+        return options
 
     def kaldi_options(self) -> str:
         options = f"--norm-means={self.norm_means} --norm-vars={self.norm_vars}".lower()

@@ -29,7 +29,7 @@ def windowed_frames(
         raise InputError(f"lasts {1000 * len(audio.samples) / audio.rate:g} ms: less than a frame")
     frames, energy = kernels.cut_frames(
         np.ascontiguousarray(samples),
-        _window(options.window_type, options.window_samples),
+        _window(options.window_type, options.window_samples, options.blackman_coeff),
         options.shift_samples,
         padded_length,
         options.remove_dc_offset,
@@ -58,11 +58,14 @@ def _reflect_edges(samples: Floats, options: FrameOptions) -> Floats:
 
 
 @functools.cache
-def _window(kind: str, length: int) -> Floats:
+def _window(kind: str, length: int, blackman: float) -> Floats:
+    angles = np.linspace(0, 2 * np.pi, length)
     shapes = {
         "povey": np.hanning(length) ** 0.85,
         "hamming": np.hamming(length),
         "hanning": np.hanning(length),
         "rectangular": np.ones(length),
+        "sine": np.sin(angles / 2),
+        "blackman": blackman - np.cos(angles) / 2 + (0.5 - blackman) * np.cos(2 * angles),
     }
     return shapes[kind].astype(np.float32)

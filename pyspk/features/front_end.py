@@ -9,8 +9,8 @@ from pyspk.errors import InputError
 from pyspk.features.audio import FULL_SCALE, Audio
 from pyspk.features.chain import FeatureChain
 from pyspk.features.mfcc import MfccOptions, compute_mfcc
+from pyspk.features.provenance import PROCESSING_STEPS
 from pyspk.features.recordings import Recording, load
-from pyspk.features.store import PROCESSING_STEPS
 from pyspk.features.vts_dir import VtsDir
 
 Speech = Recording | Floats  # or its features
@@ -18,7 +18,7 @@ Speech = Recording | Floats  # or its features
 
 class FrontEnd:
     def __init__(self, chain: FeatureChain, vts_dir: Path | None) -> None:
-        self._source, self._dim = chain.source, chain.dim
+        self._source, self._dim = chain.source or {}, chain.dim
         self._vts = VtsDir.read(vts_dir) if vts_dir else None
         if self._vts and not self._vts.applied.items() <= self._source.items():
             raise InputError(f"the model's training features were not compensated by {vts_dir}")

@@ -1,7 +1,9 @@
 """Mel-frequency cepstra, as Kaldi's compute-mfcc-feats computes them."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,14 +17,24 @@ from pyspk.features.options import FrameOptions
 @dataclass(frozen=True)
 class MfccOptions(FrameOptions):
     kind = "mfcc"
+    fixed: ClassVar[Mapping[str, object]] = {
+        "round_to_power_of_two": True,
+        "htk_compat": False,  # every step takes column 0 for the energy
+        "subtract_mean": False,
+        "min_duration": 0.0,
+        "output_format": "kaldi",
+        "debug_mel": False,
+    }
 
-    round_to_power_of_two: bool = True
     num_mel_bins: int = 23
     low_freq: float = 20.0
     high_freq: float = 0.0  # if not positive, an offset from the Nyquist frequency
     num_ceps: int = 13
     cepstral_lifter: float = 22.0
     use_energy: bool = True
+    vtln_warp: float = 1.0
+    vtln_low: float = 100.0
+    vtln_high: float = -500.0  # if negative, an offset from the Nyquist frequency
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,7 +43,11 @@ class MfccOptions(FrameOptions):
             0 <= self.low_freq < self.top_frequency <= self.sample_frequency / 2,
             "--low-freq and --high-freq must rise, and lie between 0 and the Nyquist frequency",
         )
-        self.require(self.round_to_power_of_two, "--round-to-power-of-two=false is not supported")
+        self.require(
+            self.vtln_warp == 1
+            or (self.vtln_warp > 0 and bool((np.diff(_warp_knots(self)) > 0).all())),
+            "--vtln-warp must keep --vtln-low and --vtln-high between --low-freq and --high-freq",
+        )
         self.require(
             self.num_mel_bins < self.fft_length and bool(_mel_filters(self).any(axis=1).all()),
             "--num-mel-bins is so large that some bins are empty",
@@ -63,23 +79,39 @@ def _mel(frequency: Floats | float) -> Floats:
     return 1127 * np.log1p(np.asarray(frequency) / 700)
 
 
+def _hertz(mel: Floats) -> Floats:
+    return 700 * np.expm1(mel / 1127)
+
+
+def _warp_knots(options: MfccOptions) -> Floats:
+    """Four frequencies, above what VTLN makes of them. It is linear in between."""
+    warp, high = options.vtln_warp, options.vtln_high
+    high += options.sample_frequency / 2 if high < 0 else 0
+    inner = options.vtln_low * max(1, warp), high * min(1, warp)
+    knots = np.array([options.low_freq, *inner, options.top_frequency])
+    return np.array([knots, knots / [1, warp, warp, 1]])
+
+
 def _mel_corners(options: MfccOptions) -> Floats:
-    return np.linspace(
-        _mel(options.low_freq), _mel(options.top_frequency), options.num_mel_bins + 2
-    )
+    ends = _mel(options.low_freq), _mel(options.top_frequency)
+    corners = np.linspace(*ends, options.num_mel_bins + 2)
+    if options.vtln_warp == 1:
+        return corners
+    plain, warped = _warp_knots(options)
+    return _mel(np.interp(_hertz(corners), plain, warped))
 
 
 def band_centres(options: MfccOptions) -> Floats:
     """In Hz."""
-    return 700 * np.expm1(_mel_corners(options)[1:-1] / 1127)
+    return _hertz(_mel_corners(options)[1:-1])
 
 
 def _mel_filters(options: MfccOptions) -> Floats:
     """(mel bins, FFT bins): triangles that are linear in mel."""
     bins = _mel(np.fft.rfftfreq(options.fft_length, 1 / options.sample_frequency)[:-1])
     corners = _mel_corners(options)
-    distances = np.abs(bins - corners[1:-1, None]) / (corners[1] - corners[0])
-    return np.maximum(0, 1 - distances).astype(np.float32)
+    triangles = [np.interp(bins, corners[i : i + 3], [0, 1, 0]) for i in range(len(corners) - 2)]
+    return np.array(triangles, np.float32)
 
 
 @functools.cache

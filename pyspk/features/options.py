@@ -8,33 +8,42 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pyspk.errors import InputError, concerning, suggestion
-from pyspk.kaldi.text import read_options
+from pyspk.kaldi.text import read_options, split_option
 
-WINDOW_TYPES = ("povey", "hamming", "hanning", "rectangular")
+WINDOW_TYPES = ("povey", "hamming", "hanning", "rectangular", "sine", "blackman")
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-# They say how audio is read, so features that differ only in them suit the same model.
-_INPUT_OPTIONS = ("allow_downsample", "allow_upsample", "channel", "dither")
+# They say how audio is read, or even out speakers. So they need not match a model's.
+_INPUT_OPTIONS = (
+    *("allow_downsample", "allow_upsample", "channel", "dither"),
+    *("vtln_warp", "vtln_low", "vtln_high"),
+)
 
 
 @dataclass(frozen=True)
 class Options:
     """Settings that an option file can give, as `--field-name=value`."""
 
+    # Options of Kaldi's that can have only one value here.
+    fixed: ClassVar[Mapping[str, object]] = {}
+
     @classmethod
     def read(cls, path: Path | None) -> Self:
-        kinds = {field.name.replace("_", "-"): field.type for field in dataclasses.fields(cls)}
+        kinds: dict[str, object] = {field.name: field.type for field in dataclasses.fields(cls)}
+        kinds |= {name: type(value) for name, value in cls.fixed.items()}
         values = {}
-        for number, name, text in read_options(path) if path else ():
-            with concerning(f"{path}:{number}: --{name}"):
-                if name not in kinds:
-                    raise InputError(f"not a supported option{suggestion(name, kinds)}")
-                values[name.replace("-", "_")] = _parse(text, kinds[name])
+        for number, option in read_options(path) if path else ():
+            with concerning(f"{path}:{number}"):
+                name, value = _parse_option(option, kinds)
+                if name not in cls.fixed:
+                    values[name] = value
+                elif value != cls.fixed[name]:
+                    raise InputError(f"{option} is not supported")
         with concerning(path):
             return cls(**values)
 
     def format(self) -> str:
         values = dataclasses.asdict(self).items()
-        return "".join(f"--{k.replace('_', '-')}={str(v).lower()}\n" for k, v in values)
+        return "".join(f"{_spelling(k)}={str(v).lower()}\n" for k, v in values)
 
     @staticmethod
     def require(condition: bool, message: str) -> None:
@@ -65,6 +74,7 @@ class FrameOptions(Options):
     preemphasis_coefficient: float = 0.97
     remove_dc_offset: bool = True
     window_type: str = "povey"
+    blackman_coeff: float = 0.42
     snip_edges: bool = True
     raw_energy: bool = True
     energy_floor: float = 0.0
@@ -97,6 +107,23 @@ class FrameOptions(Options):
         """What a model must have been trained on to take these features."""
         values = dataclasses.asdict(self)
         return {"kind": self.kind} | {k: v for k, v in values.items() if k not in _INPUT_OPTIONS}
+
+
+def parse_options(text: str, **kinds: type) -> dict[str, Any]:
+    """The values in a line of options, such as that of `cmvn_opts`."""
+    return dict(_parse_option(option, kinds) for option in text.split())
+
+
+def _parse_option(option: str, kinds: Mapping[str, object]) -> tuple[str, Any]:
+    name, text = split_option(option)
+    with concerning(spelt := _spelling(name)):
+        if name not in kinds:
+            raise InputError(f"not a supported option{suggestion(spelt, map(_spelling, kinds))}")
+        return name, _parse(text, kinds[name])
+
+
+def _spelling(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _parse(text: str, kind: object) -> object:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyspk.errors import InputError
-from pyspk.features.audio import Audio, decode_audio, read_audio
+from pyspk.features.audio import Audio, decode_channels, read_channels
 
 # A file, the content of one, or samples with their rate.
 Recording = str | os.PathLike[str] | bytes | tuple[NDArray[Any], int]
@@ -19,9 +19,9 @@ MAX_CHANNELS = 8
 
 def load(recording: Recording, max_seconds: float = math.inf) -> Audio:
     if isinstance(recording, str | os.PathLike):
-        return read_audio(os.fspath(recording), max_seconds=max_seconds)
+        return read_channels(os.fspath(recording), max_seconds).audio()
     if isinstance(recording, bytes | bytearray | memoryview):
-        return decode_audio(io.BytesIO(recording), "the bytes", max_seconds=max_seconds)
+        return decode_channels(io.BytesIO(recording), "the bytes", max_seconds).audio()
     if not (
         isinstance(recording, tuple) and len(recording) == 2 and isinstance(recording[1], Real)
     ):

@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from pyspk.arrays import Floats, Utterances
+from pyspk.errors import InputError
+from pyspk.features.options import parse_options
 
+MAX_CONTEXT = 50
 FRAMES_AT_ONCE = 2048  # spliced frames are large, so they are never all in memory
 
 
 @dataclass(frozen=True)
 class Splice:
-    left: int
-    right: int
+    left: int = 4
+    right: int = 4
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        given = parse_options(text, left_context=int, right_context=int)
+        sides = given.get("left_context", cls.left), given.get("right_context", cls.right)
+        if not 0 <= min(sides) <= max(sides) <= MAX_CONTEXT:
+            raise InputError(f"a context is from 0 to {MAX_CONTEXT} frames")
+        return cls(*sides)
 
     @property
     def width(self) -> int:
@@ -36,9 +48,9 @@ class Splice:
 @dataclass(frozen=True)
 class Projection:
     splice: Splice
-    matrix: Floats  # (output dim, splice.width * input dim)
+    matrix: Floats  # (output dim, splice.width * input dim); a further column is a bias
 
     def apply(self, utterances: Utterances) -> Utterances:
-        matrix = self.matrix.T.astype(np.float32)
-        blocks = [spliced @ matrix for _, spliced in self.splice.blocks(utterances)]
-        return utterances.with_frames(np.concatenate(blocks))
+        weights, bias = np.split(self.matrix.T.astype("f"), [self.splice.width * utterances.dim])
+        frames = np.concatenate([rows @ weights for _, rows in self.splice.blocks(utterances)])
+        return utterances.with_frames(frames + bias if len(bias) else frames)

@@ -13,7 +13,7 @@ import numpy as np
 
 from pyspk import kernels
 from pyspk.arrays import Floats, Ints, Utterances
-from pyspk.features.deltas import add_deltas
+from pyspk.features.deltas import Deltas
 from pyspk.kaldi.model import Mixtures
 
 QUIET_SHARE = 0.1  # of the frames give the first estimate of the noise
@@ -34,7 +34,7 @@ def relative_to_peak(cepstra: Utterances) -> Utterances:
     frames = cepstra.frames.copy()
     peaks = np.maximum.reduceat(frames[:, 0], cepstra.offsets[:-1])
     frames[:, 0] -= np.repeat(peaks, cepstra.lengths)
-    return add_deltas(cepstra.with_frames(frames), 1)
+    return Deltas(order=1).apply(cepstra.with_frames(frames))
 
 
 def relative_likelihoods(frames: Floats, gaussians: Mixtures, power: float) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
 from pyspk.features.pauses import centred_on_speech, live_frames, long_pauses
-from pyspk.features.store import Description
+from pyspk.features.provenance import Description
 from pyspk.features.vts import Compensator, quietest
 from pyspk.kaldi.model import encode_mixture, read_mixture
 from pyspk.kaldi.table import encode_matrix, read_matrix

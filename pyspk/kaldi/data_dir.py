@@ -11,7 +11,6 @@ from pyspk.output import Output, is_present, read_bytes
 
 Table = dict[str, str]
 
-FEATURE_RECORD = "feats.json"
 # What each table's keys are. Any other utt2*, spk2* or reco2* file is known by its prefix.
 _KEY_KINDS = {
     "text": "utterance",
@@ -23,8 +22,8 @@ _KEY_KINDS = {
     "wav.scp": "recording",
 }
 _PREFIX_KINDS = {"utt2": "utterance", "spk2": "speaker", "reco2": "recording"}
-_FIELD_COUNTS = {"utt2spk": 1, "utt2model": 1, "segments": 3}
-_UNKEYED_FILES = (FEATURE_RECORD, "frame_shift")
+_FIELD_COUNTS = {"utt2spk": 1, "utt2model": 1}
+_UNKEYED_FILES = ("frame_shift",)
 _MAKERS = {"feats.scp": "steps/make_mfcc.sh", "cmvn.scp": "steps/compute_cmvn_stats.sh"}
 FEATURE_FILES = ("feats.scp", "cmvn.scp", "vad.scp", "utt2num_frames", *_UNKEYED_FILES)
 
@@ -36,17 +35,26 @@ class Segment:
     recording: str
     start: float = 0.0
     end: float | None = None
+    channel: int | None = None
+
+    def part(self, start: float, end: float, digits: int) -> str:
+        """For a `segments` file: the stretch between two times, counted from this one's start."""
+        times = f"{self.start + start:.{digits}f} {self.start + end:.{digits}f}"
+        return f"{self.recording} {times}" + ("" if self.channel is None else f" {self.channel}")
 
 
 def parse_segment(utterance: str, value: str) -> Segment:
-    recording, *times = value.split()
+    recording, *numbers = value.split()
+    channel = int(numbers.pop()) if len(numbers) == 3 and numbers[-1].isdecimal() else None
     try:
-        start, end = map(float, times)
+        start, end = map(float, numbers)
     except ValueError:
-        start = end = math.nan
+        raise InputError(
+            f"segments: {utterance} {value}: expected `utterance recording start end [channel]`"
+        ) from None
     if not (0 <= start < end < math.inf or (0 <= start < math.inf and end == -1)):
         raise InputError(f"segments: {utterance} {value}: needs 0 <= start < end, or an end of -1")
-    return Segment(recording, start, None if end == -1 else end)
+    return Segment(recording, start, None if end == -1 else end, channel)
 
 
 def key_kind(name: str) -> str | None:
@@ -81,12 +89,19 @@ class DataDir:
         if not self.utt2spk:
             raise InputError(f"{path / 'utt2spk'} is empty")
         self.spk2utt = group_by_value(self.utt2spk)
+        self._tables: dict[str, Table] = {}
+        self._segments: dict[str, Segment] = {}
 
     def has(self, name: str) -> bool:
         return is_present(self.path / name)
 
     def table(self, name: str) -> Table:
         """A table with exactly the keys that it should have, in sorted order."""
+        if name not in self._tables:
+            self._tables[name] = self._checked_table(name)
+        return self._tables[name]
+
+    def _checked_table(self, name: str) -> Table:
         table = read_data_table(self.path, name)
         kind = key_kind(name)
         expected: Collection[str] = self.spk2utt if kind == "speaker" else self.utt2spk
@@ -97,15 +112,17 @@ class DataDir:
         advice = "utils/fix_data_dir.sh keeps what all files have"
         if missing := [key for key in expected if key not in table]:
             raise InputError(f"{self.path / name} lacks {listing(missing)} of {source}; {advice}")
-        if len(table) > len(expected):
+        # A recording without segments holds no utterance, so nothing is lost with it.
+        if len(table) > len(expected) and source == "utt2spk":
             extra = listing(sorted(set(table) - set(expected)))
             raise InputError(f"{self.path / name} has {extra}, which {source} lacks; {advice}")
         return {key: table[key] for key in expected}
 
     def segments(self) -> dict[str, Segment]:
-        if not self.has("segments"):
-            return {utterance: Segment(utterance) for utterance in self.utt2spk}
-        return {key: parse_segment(key, value) for key, value in self.table("segments").items()}
+        if not self._segments and self.has("segments"):
+            self._segments = {k: parse_segment(k, v) for k, v in self.table("segments").items()}
+        self._segments = self._segments or {key: Segment(key) for key in self.utt2spk}
+        return self._segments
 
     def transcripts(self) -> dict[str, list[str]]:
         return {key: value.split() for key, value in self.table("text").items()}

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pyspk.errors import InputError, listing
 from pyspk.kaldi.data_dir import (
-    FEATURE_RECORD,
     DataContents,
     DataDir,
     Table,
@@ -26,8 +25,13 @@ log = logging.getLogger(__name__)
 def validate(data: DataDir, required: Sequence[str]) -> None:
     """Checks all that Kaldi's tools rely on, including the order that ours do not need."""
     for name in dict.fromkeys([*required, *table_names(data.path), "spk2utt"]):
-        data.table(name)
-        keys = (line.split(None, 1)[0] for _, line in read_lines(data.path / name))
+        table = data.table(name)
+        keys = [line.split(None, 1)[0] for _, line in read_lines(data.path / name)]
+        if unused := [key for key in keys if key not in table]:
+            raise InputError(
+                f"{data.path / name} has {listing(unused)}, which segments lacks; "
+                "utils/fix_data_dir.sh drops them"
+            )
         for earlier, later in itertools.pairwise(keys):
             if earlier >= later:
                 raise InputError(
@@ -128,15 +132,7 @@ def combine(sources: Sequence[DataDir]) -> DataContents:
         else:
             tables[name] = merged
 
-    if "feats.scp" not in tables:
-        return DataContents(tables, {})
-    for source, part in zip(sources, parts, strict=True):
-        if part.files.get(FEATURE_RECORD) != parts[0].files.get(FEATURE_RECORD):
-            raise InputError(
-                f"the features of {sources[0].path} and {source.path} were made differently; "
-                f"compare their {FEATURE_RECORD}"
-            )
-    return DataContents(tables, parts[0].files)
+    return DataContents(tables, parts[0].files if "feats.scp" in tables else {})
 
 
 def _merge(tables: Sequence[Table], forbid_repeats: bool) -> tuple[Table, list[str]]:

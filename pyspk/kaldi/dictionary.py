@@ -120,9 +120,13 @@ def lang_files(
         [["shared", "split", *members] for members in sets],
         [["shared", "split", *members] for members in set_numbers],
     )
+    positions = POSITIONS if dictionary.is_position_dependent else ()
+    questions = [[phone for phone in speech if phone.endswith(mark)] for mark in positions]
+    add("phones/extra_questions", questions, [[phones[p] for p in q] for q in questions])
+    files["phones/wdisambig.txt"] = "#0\n"
+    files["phones/wdisambig_phones.int"] = f"{phones['#0']}\n"
+    files["phones/wdisambig_words.int"] = f"{words['#0']}\n"
     if dictionary.is_position_dependent:
-        questions = [[phone for phone in speech if phone.endswith(mark)] for mark in POSITIONS]
-        add("phones/extra_questions", questions, [[phones[p] for p in q] for q in questions])
         places = {phone: POSITIONS.get(phone[-2:], "nonword") for phone in silences + speech}
         add("phones/word_boundary", [*places.items()], [(phones[p], places[p]) for p in places])
     entries = [silence, *dictionary.entries]

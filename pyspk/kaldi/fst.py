@@ -22,6 +22,7 @@ _MAGIC = 2125659606
 _HEADER = "<iiQqqq"  # version, flags, properties, start, states, arcs
 _STATE = "<fq"  # final cost, arcs
 _CONST_STATE = np.dtype([("final", "<f4"), ("first", "<u4"), ("arcs", "<u4"), ("eps", "<u4", 2)])
+_HAS_SYMBOLS, _IS_ALIGNED = 0b011, 0b100  # flags; there are input and output symbols
 _VECTOR_VERSION = 2
 _EXPANDED_AND_MUTABLE = 3
 
@@ -79,15 +80,18 @@ def read_fst(path: Path) -> Fst:
         if reader.unpack("<i") != (_MAGIC,):
             raise InputError("not a binary OpenFst file")
         fst_type, arc_type = (reader.take(*reader.unpack("<i")) for _ in range(2))
-        _, flags, _, start, num_states, num_arcs = reader.unpack(_HEADER)
-        if fst_type not in (b"vector", b"const") or arc_type != b"standard" or flags:
-            raise InputError(
-                "expected a vector or const FST of standard arcs, without symbol tables or padding"
-            )
+        version, flags, _, start, num_states, num_arcs = reader.unpack(_HEADER)
+        if fst_type not in (b"vector", b"const") or arc_type != b"standard":
+            raise InputError("expected a vector or const FST of standard arcs")
+        for _ in range((flags & _HAS_SYMBOLS).bit_count()):
+            _skip_symbols(reader)
         if not 0 <= start < num_states:
             raise InputError("the FST is empty")
         if fst_type == b"const":
+            boundary = 16 if flags & _IS_ALIGNED or version == 1 else 1
+            reader.take(-reader.position % boundary)
             states = reader.raw_array(_CONST_STATE, num_states)
+            reader.take(-reader.position % boundary)
             arcs = reader.raw_array(ARC, num_arcs)
             fst = Fst(start, offsets_of(states["arcs"]), arcs, states["final"].copy())
         else:
@@ -99,6 +103,14 @@ def read_fst(path: Path) -> Fst:
         if not (np.r_[fst.arcs["cost"], fst.final_cost] > -np.inf).all():
             raise InputError("corrupt: a cost is NaN or minus infinity")
         return fst
+
+
+def _skip_symbols(reader: Reader) -> None:
+    _, name_length = reader.unpack("<ii")
+    reader.take(name_length)
+    for _ in range(reader.unpack("<qq")[1]):
+        reader.take(*reader.unpack("<i"))
+        reader.unpack("<q")
 
 
 def _read_vector_states(reader: Reader, start: int, num_states: int) -> Fst:

@@ -35,7 +35,7 @@ class Lang:
     def pronounced_words(self) -> dict[str, int]:
         return {word: n for word, n in self.words.items() if n in self.pronunciations}
 
-    def encode_transcripts(self, transcripts: Mapping[str, Sequence[str]]) -> list[Transcript]:
+    def encode_transcripts(self, transcripts: Mapping[str, Sequence[str]]) -> dict[str, Transcript]:
         known = self.pronounced_words
         tokens = [(word, key) for key, words in transcripts.items() for word in words]
         if unknown := [(word, key) for word, key in tokens if word not in known]:
@@ -45,9 +45,10 @@ class Lang:
                 raise InputError(message)
             log.warning("%s; the OOV word stands for them", message)
         fallback = self.oov or 0
-        return [
-            tuple(known.get(word, fallback) for word in words) for words in transcripts.values()
-        ]
+        return {
+            key: tuple(known.get(word, fallback) for word in words)
+            for key, words in transcripts.items()
+        }
 
 
 def read_lang(directory: Path) -> Lang:

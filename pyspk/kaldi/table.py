@@ -8,11 +8,14 @@ import functools
 import gzip
 import hashlib
 import io
+import logging
 import mmap
 import os
 import re
+import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,57 +25,67 @@ from numpy.typing import NDArray
 from pyspk.arrays import Floats, Ints
 from pyspk.errors import InputError, concerning
 from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
-from pyspk.kaldi.stream import BINARY_MARK, Buffer, Reader, encode, open_object, parse_number
-from pyspk.kaldi.text import read_keyed
-from pyspk.output import Output, depend_on
+from pyspk.kaldi.stream import BINARY_MARK, Buffer, Reader, encode, parse_number
+from pyspk.kaldi.text import decode_text, numbered_lines, parse_keyed, read_text
+from pyspk.output import Output, depend_on, depend_on_unknown, read_bytes
+
+log = logging.getLogger(__name__)
 
 Entry = tuple[str, NDArray[Any]]
+Guard = Callable[[], AbstractContextManager[None]]
 
 OPEN_ARCHIVES = 32
+CHECKSUM_DIGITS = 12
 ROWS_PAST_END_ALLOWED = 3  # as in Kaldi, whose ranges often come from rounded times
 _RANGE = re.compile(r"(.+)\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\]")
 _SIZED_INTEGER = np.dtype([("size", "i1"), ("value", "<i4")])
 # For each compressed format: bytes of header for each column, and bytes for each value.
 _COMPRESSED_SIZES = {"CM": (8, 1), "CM2": (0, 2), "CM3": (0, 1)}
-_ORDER_HINTS = {"b", "t", "s", "ns", "cs", "ncs", "o", "no", "bg", "np"}
+_OTHER_OPTIONS = {"b", "t", "s", "ns", "cs", "ncs", "o", "no", "bg", "p", "np"}
 
 
 def read_table(specifier: str) -> Iterator[Entry]:
-    """Reads `ark:FILE`, `ark:COMMAND |` or `scp:FILE`."""
+    """Reads `ark:` or `scp:`, then a file, `file:offset`, `command |`, or `-` for standard input.
+
+    With Kaldi's option `p`, a bad entry is a warning: an scp goes on after it, an archive ends.
+    """
     prefix, _, name = specifier.partition(":")
-    kind = set(prefix.split(",")) - _ORDER_HINTS
-    if kind == {"scp"}:
-        return read_locations(read_keyed(Path(name)))
-    if kind != {"ark"}:
-        raise InputError(f"{specifier}: expected ark:FILE, ark:COMMAND | or scp:FILE")
-    if is_pipe(name.strip()):
-        return _read_entries(run_pipe(name.strip()), name)
-    return read_archive(Path(name))
+    options = set(prefix.split(","))
+    kind = options - _OTHER_OPTIONS
+    if kind not in ({"ark"}, {"scp"}):
+        raise InputError(f"{specifier}: expected ark:NAME or scp:NAME, with Kaldi's options")
+    reader, tolerate = _reader_of(name.strip()), _warning if "p" in options else nullcontext
+    if kind == {"ark"}:
+        return _read_entries(reader, name, tolerate)
+    text = decode_text(reader.buffer[reader.position :], Path(name))
+    return read_locations(parse_keyed(numbered_lines(io.StringIO(text, None)), name), tolerate)
 
 
 def read_archive(path: Path) -> Iterator[Entry]:
-    return _read_entries(_open(str(path)), path)
+    return _read_entries(Reader(open_archive(str(path))), path)
 
 
-def read_locations(locations: Mapping[str, str]) -> Iterator[Entry]:
+def read_by_job(directory: Path, pattern: str) -> dict[str, NDArray[Any]]:
+    """The archives that a step wrote with `num_jobs` jobs, such as `ali.{}.gz`."""
+    with concerning(directory / "num_jobs"):
+        jobs = range(1, parse_number(int, read_text(directory / "num_jobs")) + 1)
+    return dict(entry for job in jobs for entry in read_archive(directory / pattern.format(job)))
+
+
+def read_locations(locations: Mapping[str, str], guard: Guard = nullcontext) -> Iterator[Entry]:
     """Reads what the lines of an scp file point to: `file:offset[rows,columns]` or a pipe."""
-    open_archive = functools.lru_cache(OPEN_ARCHIVES)(_open)
+    opened = functools.lru_cache(OPEN_ARCHIVES)(open_archive)
     for key, location in locations.items():
-        with concerning(f"{key} ({location})"):
+        with guard(), concerning(f"{key} ({location})"):
             match = _RANGE.fullmatch(location)
-            name = match[1] if match else location
-            if is_pipe(name):
-                reader = Reader(run_pipe(name))
-            else:
-                file_name, offset = split_offset(name)
-                reader = Reader(open_archive(file_name), offset)
-            value = _read_value(reader)
+            value = _read_value(_reader_of(match[1] if match else location, opened))
             yield key, _cut(value, match[2], match[3] or ":") if match else value
 
 
 def read_matrix(path: Path) -> Floats:
-    with open_object(path) as reader:
-        matrix = reader.array()
+    reader = Reader(read_bytes(path))
+    with concerning(path):
+        matrix = _read_value(reader)
         if matrix.ndim != 2 or not np.isfinite(matrix).all():
             raise InputError("expected a matrix of finite numbers")
         return matrix.astype(np.float64)
@@ -80,6 +93,18 @@ def read_matrix(path: Path) -> Floats:
 
 def encode_matrix(matrix: Floats) -> bytes:
     return BINARY_MARK + encode(matrix.astype(np.float32))
+
+
+def encode_entry(key: str, value: NDArray[Any]) -> bytes:
+    if key.split() != [key]:
+        raise InputError(f"the key {key!r} is empty or holds white space")
+    with concerning(key):
+        body = _encode_integers(value) if value.dtype.kind == "i" else encode(value)
+    return encode(key) + BINARY_MARK + body
+
+
+def decode_archive(content: bytes) -> dict[str, NDArray[Any]]:
+    return dict(_read_entries(Reader(content), "the archive"))
 
 
 def write_archive(output: Output, name: str | Path, entries: Iterable[Entry]) -> dict[str, str]:
@@ -93,13 +118,8 @@ def write_archive(output: Output, name: str | Path, entries: Iterable[Entry]) ->
         gzip.GzipFile("", "wb", 1, file, mtime=0) if final.suffix == ".gz" else file as archive,
     ):
         for key, value in entries:
-            if key.split() != [key]:
-                raise InputError(f"the key {key!r} is empty or holds white space")
-            archive.write(encode(key))
-            locations[key] = f"{final}:{archive.tell()}"
-            with concerning(key):
-                body = _encode_integers(value) if value.dtype.kind == "i" else encode(value)
-            archive.write(BINARY_MARK + body)
+            locations[key] = f"{final}:{archive.tell() + len(key.encode()) + 1}"
+            archive.write(encode_entry(key, value))
     return locations
 
 
@@ -114,31 +134,49 @@ def write_indexed_archive(
     provisional = f"{stem}.{os.getpid()}.ark"  # data directories may share a folder of archives
     locations = write_archive(output, provisional, entries)
     with output.stage(provisional).open("rb") as file:
-        name = f"{stem}.{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}.ark"
+        name = f"{stem}.{hashlib.file_digest(file, 'sha256').hexdigest()[:CHECKSUM_DIGITS]}.ark"
     output.keep_as(provisional, name)
     final = output.directory / name
     return {key: f"{final}:{place.rpartition(':')[2]}" for key, place in locations.items()}
 
 
-def _open(name: str) -> Buffer:
+def open_archive(name: str) -> Buffer:
     depend_on(name)
     try:
         if name.endswith(".gz"):
             return gzip.decompress(Path(name).read_bytes())
-        if os.path.getsize(name) == 0:
-            return b""
+        if os.path.getsize(name) == 0:  # as it is for a named pipe, which cannot be mapped
+            return Path(name).read_bytes()
         with open(name, "rb") as file:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from None
 
 
-def _read_entries(buffer: Buffer, source: object) -> Iterator[Entry]:
-    reader = Reader(buffer)
-    while not reader.at_end():
-        key = reader.token()
-        with concerning(f"{source}: {key[:100]}"):
-            yield key, _read_value(reader)
+def _reader_of(name: str, opened: Callable[[str], Buffer] = open_archive) -> Reader:
+    if is_pipe(name):
+        return Reader(run_pipe(name))
+    if name in ("-", ""):
+        depend_on_unknown()
+        return Reader(sys.stdin.buffer.read())
+    file_name, offset = split_offset(name)
+    return Reader(opened(file_name), offset)
+
+
+@contextmanager
+def _warning() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        log.warning("left out: %s", error)
+
+
+def _read_entries(reader: Reader, source: object, guard: Guard = nullcontext) -> Iterator[Entry]:
+    with guard():
+        while not reader.at_end():
+            key = reader.token()
+            with concerning(f"{source}: {key[:100]}"):
+                yield key, _read_value(reader)
 
 
 def _read_value(reader: Reader) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """Line-based text files: `key value` tables, symbol tables and option files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pyspk.errors import InputError
@@ -24,20 +24,31 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     depend_on(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, start=1):
-                if stripped := line.strip():
-                    yield number, stripped
+            yield from numbered_lines(file)
     except UnicodeDecodeError:
         read_text(path)  # which finds the line
         raise
+
+
+def numbered_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in enumerate(map(str.strip, lines), 1) if line)
 
 
 def read_keyed(
     path: Path, *, fields: int | None = None, allow_empty: bool = False
 ) -> dict[str, str]:
     """Maps each line's first word to the rest, in file order. The rest has `fields` words."""
+    return parse_keyed(read_lines(path), path, fields, allow_empty)
+
+
+def parse_keyed(
+    lines: Iterable[tuple[int, str]],
+    path: object,
+    fields: int | None = None,
+    allow_empty: bool = False,
+) -> dict[str, str]:
     table: dict[str, str] = {}
-    for number, line in read_lines(path):
+    for number, line in lines:
         key, *rest = line.split(None, 1)
         value = rest[0] if rest else ""
         if table.get(key, value) != value:
@@ -82,14 +93,19 @@ def format_rows(rows: Sequence[Sequence[object]]) -> str:
     return "".join(" ".join(map(str, row)) + "\n" for row in rows)
 
 
-def read_options(path: Path) -> Iterator[tuple[int, str, str]]:
-    """The line number, name and value of each `--name=value` in a Kaldi option file."""
+def read_options(path: Path) -> Iterator[tuple[int, str]]:
+    """The line number and text of each `--name=value` in a Kaldi option file."""
     for number, line in read_lines(path):
         if option := line.partition("#")[0].strip():
-            if not option.startswith("--"):
-                raise InputError(f"{path}:{number}: expected --name=value: {line}")
-            name, has_value, value = option[2:].partition("=")
-            yield number, name.strip().replace("_", "-"), value.strip() if has_value else "true"
+            yield number, option
+
+
+def split_option(option: str) -> tuple[str, str]:
+    """The name, with underscores, and the value of `--name=value`."""
+    if not option.startswith("--"):
+        raise InputError(f"expected --name=value: {option}")
+    name, has_value, value = option[2:].partition("=")
+    return name.strip().replace("-", "_"), value.strip() if has_value else "true"
 
 
 def read_transcripts(path: Path) -> dict[str, list[str]]:

@@ -66,6 +66,10 @@ class Transitions:
         reader.expect("</TransitionModel>")
         return cls(topology, triples, log_probs)
 
+    @property
+    def num_pdfs(self) -> int:
+        return int(self.pdf.max()) + 1
+
     def encode(self) -> bytes:
         numbers = [number for triple in self.first_id for number in triple]
         triples = encode("<Triples>", len(self.first_id), *numbers, "</Triples>")

@@ -1,11 +1,16 @@
 """Verification trials, `model utterance [target|nontarget]`, and their scores."""
 
 import math
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from pyspk.errors import InputError
+import numpy as np
+
+from pyspk.arrays import Bools, Ints
+from pyspk.errors import InputError, concerning
 from pyspk.kaldi.text import read_lines
 
 _LABELS = {"target": True, "nontarget": False}
@@ -32,6 +37,34 @@ def iterate_trials(path: Path) -> Iterator[tuple[int, Trial]]:
         yield number, Trial(fields[0], fields[1], label)
     if columns is None:
         raise InputError(f"{path} is empty")
+
+
+@dataclass(frozen=True)
+class TrialList:
+    """Nine bytes a trial, so that millions fit."""
+
+    models: Sequence[str]
+    utterances: Sequence[str]
+    model_of: Ints  # each trial's position in `models`
+    utterance_of: Ints
+    is_target: Bools  # empty without labels
+
+    @classmethod
+    def read(cls, path: Path, check: Callable[[Trial], None]) -> Self:
+        """`check` raises InputError for a trial that cannot be scored."""
+        models: dict[str, int] = {}
+        utterances: dict[str, int] = {}
+        positions, labels = array("i"), array("b")
+        for number, trial in iterate_trials(path):
+            if trial.model not in models or trial.utterance not in utterances:
+                with concerning(f"{path}:{number}"):
+                    check(trial)
+            positions.append(models.setdefault(trial.model, len(models)))
+            positions.append(utterances.setdefault(trial.utterance, len(utterances)))
+            if trial.is_target is not None:
+                labels.append(trial.is_target)
+        model_of, utterance_of = np.frombuffer(positions, np.int32).reshape(-1, 2).T
+        return cls([*models], [*utterances], model_of, utterance_of, np.array(labels, bool))
 
 
 def format_trials(trials: Iterable[Trial]) -> str:

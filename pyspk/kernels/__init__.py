@@ -5,6 +5,7 @@ than most commands that need none of them.
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,32 +31,46 @@ if TYPE_CHECKING:
     from pyspk.kernels.spectrum import band_energies as band_energies
     from pyspk.kernels.warping import dtw as dtw
 else:
-    _MODULES = {
-        "accumulate_gaussians": "gaussians",
-        "add_deltas": "deltas",
-        "align_left_to_right": "left_to_right",
-        "band_energies": "spectrum",
-        "cut_frames": "framing",
-        "dtw": "warping",
-        "find_phrase": "matching",
-        "floored_frames": "matching",
-        "floored_logs": "matching",
-        "floored_states": "matching",
-        "forward_backward": "occupancy",
-        "infomax": "ica",
-        "level_and_weigh": "cues",
-        "level_building": "levels",
-        "lpc_cepstra": "lpc",
-        "project": "matching",
-        "score_mixtures": "gaussians",
-        "spectral_cues": "cues",
-        "timing_cues": "cues",
-        "triangle_products": "gaussians",
-        "viterbi": "search",
-    }
 
     def __getattr__(name):
-        if name not in _MODULES:
+        if name not in _KERNELS:
             raise AttributeError(name)
-        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        module = importlib.import_module(f"{__name__}.{_KERNELS[name][0]}")
+        globals()[name] = getattr(module, name)
         return globals()[name]
+
+
+# Each kernel's module, and the arguments that the steps call it with: a NumPy type code, then the
+# number of dimensions if it is an array, then * if that is not contiguous.
+_KERNELS = {
+    "accumulate_gaussians": ("gaussians", "f2 f2 f2 f1 q1 i1 f2 f2"),
+    "add_deltas": ("deltas", "f2 q1 f2"),
+    "align_left_to_right": ("left_to_right", "f2* q1 q", "f2 q1 q"),
+    "band_energies": ("spectrum", "f2 f2 f2 q2"),
+    "cut_frames": ("framing", "f1 f1 q q ? d"),
+    "dtw": ("warping", "f2 f2"),
+    "find_phrase": ("matching", "f2 f2 d d d q"),
+    "floored_frames": ("matching", "f2 f1"),
+    "floored_logs": ("matching", "f2 f1"),
+    "floored_states": ("matching", "f3 f2 f1"),
+    "forward_backward": ("occupancy", "f2 f1 f2 f2"),
+    "infomax": ("ica", "f2 d2 d q"),
+    "level_and_weigh": ("cues", "f2 f2 i1 f1 d"),
+    "level_building": ("levels", "f2 q"),
+    "lpc_cepstra": ("lpc", "f2 q q"),
+    "project": ("matching", "f2 f2"),
+    "score_mixtures": ("gaussians", "f2 f2 f2 f1 q1 q1"),
+    "spectral_cues": ("cues", "f2 f2 f2 i1 f1 f2 f2"),
+    "timing_cues": ("cues", "f2 f2 i1 f1 f1 f1"),
+    "triangle_products": ("gaussians", "f2", "d2"),
+    "viterbi": ("search", "f2* q1 q1 i1 i1 f1 f1 q d d q", "f2 q1 q1 i1 i1 f1 f1 q d d q"),
+}
+
+
+def compile_all() -> None:
+    """Fills the cache, so that other processes need only load from it."""
+    from pyspk.kernels.jit import argument_types
+
+    for name, (_, *signatures) in _KERNELS.items():
+        for signature in signatures:
+            getattr(sys.modules[__name__], name).compile(argument_types(signature))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,15 @@ def kernel(function: Function) -> Function:
     # so it would serve old machine code after a change to a helper.
     function.__qualname__ += f"_{_SOURCE_DIGEST}"
     return numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+
+
+def argument_types(signature: str) -> tuple[Any, ...]:
+    types = []
+    for code, shape in ((word[0], word[1:]) for word in signature.split()):
+        scalar = numba.from_dtype(np.dtype(code))
+        layout = "A" if "*" in shape else "C"
+        types.append(numba.types.Array(scalar, int(shape[0]), layout) if shape else scalar)
+    return tuple(types)
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]

@@ -13,6 +13,7 @@ from pyspk.arrays import Floats, Ints
 from pyspk.kernels.jit import kernel
 
 ARC, PREVIOUS, STATE = 0, 1, 2
+HALVINGS = 12
 
 
 @kernel
@@ -59,6 +60,21 @@ def _follow_epsilons(
 
 
 @kernel
+def _cutoff_for(totals: Floats, most: int) -> float:
+    """A total that at most `most` tokens stay within, and about so many."""
+    low, high = np.inf, -np.inf
+    for total in totals:
+        if total < np.inf:
+            low, high = min(low, total), max(high, total)
+    for _ in range(HALVINGS):
+        middle, within = (low + high) / 2, 0
+        for token in range(len(totals)):
+            within += totals[token] <= middle
+        low, high = (middle, high) if within <= most else (low, middle)
+    return low
+
+
+@kernel
 def _best_token(
     loglikes: Floats,
     first_arc: Ints,
@@ -70,6 +86,7 @@ def _best_token(
     has_epsilons: bool,
     acoustic_scale: float,
     beam: float,
+    max_active: int,
     tokens: Ints,
 ) -> tuple[Ints, int, float]:
     """Returns the tokens, the last one of the best complete path (or -1), and that path's cost."""
@@ -89,6 +106,8 @@ def _best_token(
         if end + num_states > len(tokens):
             tokens = _enlarged(tokens, end, end + num_states)
         cutoff, best, new_end = best + beam, np.inf, end
+        if 0 < max_active < end - begin:
+            cutoff = min(cutoff, _cutoff_for(totals[: end - begin], max_active))
         frame = loglikes[t]
         # Unsigned indices spare numba its test for negative ones.
         for token in range(np.uint32(begin), np.uint32(end)):
@@ -132,12 +151,13 @@ def viterbi(
     start: int,
     acoustic_scale: float,
     beam: float,
+    max_active: int,
 ) -> tuple[Ints, Ints, Floats]:
     """The best path of each utterance `loglikes[offsets[i] : offsets[i + 1]]`.
 
     Returns all paths' arcs, the offset of each path among them, and each path's cost. Where the
-    beam loses every complete path the search is repeated without it; where none exists, the
-    path is empty and its cost infinite.
+    beam or `max_active` (0 is no limit) loses every complete path, the search is repeated without
+    them; where none exists, the path is empty and its cost infinite.
     """
     num_utterances = len(offsets) - 1
     has_epsilons = False
@@ -149,10 +169,10 @@ def viterbi(
     path_costs = np.empty(num_utterances)
     for i in range(num_utterances):
         frames = loglikes[offsets[i] : offsets[i + 1]]
-        for width in (beam, np.inf):
+        for width, most in ((beam, max_active), (np.inf, 0)):
             tokens, winner, path_costs[i] = _best_token(
                 frames, first_arc, target, column, cost, final_cost, start, has_epsilons,
-                acoustic_scale, width, tokens,
+                acoustic_scale, width, most, tokens,
             )  # fmt: skip
             if winner >= 0:
                 break

@@ -1,10 +1,8 @@
 """The background model: what the default verifier knows before anyone enrols."""
 
 import dataclasses
-import io
-import json
+import itertools
 import math
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,17 +13,19 @@ import numpy as np
 from pyspk import kernels
 from pyspk.arrays import Floats
 from pyspk.errors import InputError, concerning
+from pyspk.kaldi.table import decode_archive, encode_entry
 from pyspk.output import is_present, read_bytes
 from pyspk.records import require_version
 from pyspk.verification.calibration import Calibration
 from pyspk.verification.comparison import Comparison, compare, lacks_low_bands
-from pyspk.verification.design import Design
+from pyspk.verification.design import METRICS, Design
 from pyspk.verification.passphrase import REJECTED
 from pyspk.verification.speech import Speech
 from pyspk.verification.voiceprint import Voiceprint
 
 FORMAT_VERSION = 1
-FILE_NAME = "background.npz"
+FILE_NAME = "background.ark"
+BANDS = ("wide", "narrow")
 SHIPPED = Path(__file__).parent / "shipped"
 RIVALS = ("impostor", "wrong_phrase", "partial")  # what a true trial is told apart from
 VOICE, PHRASE, PART = range(len(RIVALS))
@@ -106,30 +106,50 @@ class Background:
         return raw if raw == REJECTED else self.calibration.scale * raw + self.calibration.offset
 
     def encode(self) -> bytes:
-        header = {
-            "version": FORMAT_VERSION,
-            "design": dataclasses.asdict(self.design),
-            "calibration": dataclasses.asdict(self.calibration),
-        }
-        arrays = {"header": np.array(json.dumps(header))}
-        for parts in (self.spaces, self.fusions):
-            for field in dataclasses.fields(parts[0]):
-                arrays[field.name] = np.array([getattr(part, field.name) for part in parts], "f4")
-        file = io.BytesIO()
-        np.savez(file, allow_pickle=False, **arrays)
-        return file.getvalue()
+        """A Kaldi archive of matrices, in which a setting is 1 x 1."""
+        settings = dataclasses.asdict(self.design) | {"metric": METRICS.index(self.design.metric)}
+        precise = {"version": FORMAT_VERSION} | _named("design", settings)
+        precise |= _named("calibration", dataclasses.asdict(self.calibration))
+        entries = {name: np.array(value, np.float64, ndmin=2) for name, value in precise.items()}
+        for band, space, fusion in zip(BANDS, self.spaces, self.fusions, strict=True):
+            for name, array in _named(band, vars(space) | vars(fusion)).items():
+                entries[name] = array.reshape(-1, array.shape[-1]).astype(np.float32)
+        return b"".join(itertools.starmap(encode_entry, entries.items()))
 
     @classmethod
     def decode(cls, content: bytes) -> Self:
+        with concerning("not a background model, or a damaged one"):
+            entries = decode_archive(content)
         try:
-            arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
-            header = json.loads(str(arrays["header"]))
-            require_version(header["version"], FORMAT_VERSION)
-            spaces, fusions = _unstack(Space, arrays), _unstack(Fusion, arrays)
-            calibration = Calibration(**header["calibration"])
-            return cls(Design(**header["design"]), spaces, fusions, calibration)
-        except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            require_version(int(entries["version"].item()), FORMAT_VERSION)
+            return cls._from_entries(entries)
+        except (LookupError, ValueError) as error:
             raise InputError(f"not a background model, or a damaged one: {error}") from None
+
+    @classmethod
+    def _from_entries(cls, entries: Mapping[str, Floats]) -> Self:
+        def part(prefix: str, kind: type[Any]) -> list[Floats]:
+            return [entries[f"{prefix}.{field.name}"] for field in dataclasses.fields(kind)]
+
+        settings: list[Any] = [
+            METRICS[int(value.item())] if isinstance(usual, str) else type(usual)(value.item())
+            for usual, value in zip(
+                dataclasses.astuple(Design()), part("design", Design), strict=True
+            )
+        ]
+        scale, offset, rates, thresholds = (
+            row.ravel().tolist() for row in part("calibration", Calibration)
+        )
+        spaces, fusions, by_rival = [], [], (2, len(RIVALS), -1)
+        for band in BANDS:
+            (metric, spectra, slopes), (weights, caps, biases) = (
+                part(band, Space),
+                part(band, Fusion),
+            )
+            spaces.append(Space(metric, spectra[None], slopes))
+            fusions.append(Fusion(weights.reshape(by_rival), caps.reshape(by_rival), biases))
+        calibration = Calibration(scale[0], offset[0], rates, thresholds)
+        return cls(Design(*settings), spaces, fusions, calibration)
 
     @classmethod
     def read(cls, directory: Path | None = None) -> Self:
@@ -141,6 +161,5 @@ class Background:
             return cls.decode(read_bytes(path))
 
 
-def _unstack(kind: type[Any], arrays: Mapping[str, Floats]) -> list[Any]:
-    stacked = [arrays[field.name] for field in dataclasses.fields(kind)]
-    return [kind(*parts) for parts in zip(*stacked, strict=True)]
+def _named(prefix: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}.{name}": value for name, value in fields.items()}

@@ -8,6 +8,7 @@ import numpy as np
 from pyspk.arrays import Bools, Floats
 from pyspk.features.mfcc import MfccOptions, band_centres
 
+METRICS = ("within_speaker", "diagonal", "euclidean")
 TELEPHONE_BAND = (330.0, 3300.0)  # Hz; the centres of the bands that a telephone leaves alone
 
 
@@ -28,7 +29,7 @@ class Design:
     outside_cost: float = 6.0
 
     cepstra: int = 32
-    metric: str = "within_speaker"  # or "diagonal", or "euclidean"
+    metric: str = METRICS[0]
     slope_weight: float = 2.0  # of the slopes against the cepstra, once both are whitened
     audible: float = 3.0  # the height over the floor from which a frame has full weight
     matches_floors: bool = True

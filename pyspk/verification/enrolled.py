@@ -1,14 +1,17 @@
 """A data directory's passphrase models, by any method: what the batch steps enrol and score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
-from pyspk.arrays import Floats
+from pyspk.arrays import Floats, Ints
 from pyspk.kaldi.data_dir import DataDir, group_by_value
+from pyspk.kaldi.table import write_archive
 from pyspk.output import Output
 
 RECORD = "enrolment.json"
 
+Tests = Any  # whatever the method reads: audio, or features
 Scorer = Callable[[str, Sequence[str]], Floats]  # from a model and utterances to their scores
 
 
@@ -17,7 +20,11 @@ class Enrolled(ABC):
     def ids(self) -> Collection[str]: ...
 
     @abstractmethod
-    def scorer(self, data: DataDir, threads: int) -> Scorer:
+    def tests(self, data: DataDir, groups: Sequence[Sequence[str]]) -> Sequence[Tests]:
+        """Where each group of utterances is."""
+
+    @abstractmethod
+    def scorer(self, tests: Tests) -> Scorer:
         """Reads the test utterances."""
 
     @abstractmethod
@@ -26,6 +33,11 @@ class Enrolled(ABC):
     def threshold(self, false_accept_rate: float) -> float | None:
         """None where scores are not calibrated."""
         return None
+
+
+def write_boundaries(output: Output, boundaries: Mapping[str, Ints]) -> None:
+    """By take: the frame at which each state starts, and the end of the last."""
+    write_archive(output, "boundaries.ark", sorted(boundaries.items()))
 
 
 def takes_by_model(data: DataDir) -> dict[str, list[str]]:

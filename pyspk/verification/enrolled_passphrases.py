@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -10,18 +11,14 @@ import numpy as np
 
 from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.errors import InputError, listing
-from pyspk.features.store import (
-    Description,
-    read_description,
-    read_features,
-    read_matching_features,
-)
+from pyspk.features.provenance import Description, read_description
+from pyspk.features.source import FeatureSource
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.table import read_archive, write_archive
 from pyspk.output import Output
-from pyspk.parallel import progress
+from pyspk.parallel import Workers
 from pyspk.records import format_record, read_record
-from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model
+from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model, write_boundaries
 from pyspk.verification.methods import METHODS
 from pyspk.verification.passphrase import Passphrase
 from pyspk.verification.takes import LEAST_ENERGY_RANGE, prepare_take
@@ -39,26 +36,30 @@ class EnrolledPassphrases(Enrolled):
     boundaries: Mapping[str, Ints] = field(default_factory=dict)  # by take, in its own frames
 
     @classmethod
-    def enrol(cls, data: DataDir, method: str, endpoint_threshold: float) -> Self:
-        groups, features = takes_by_model(data), read_features(data)
-        if flat := [key for key, f in features.items() if np.ptp(f[:, 0]) < LEAST_ENERGY_RANGE]:
+    def enrol(cls, data: DataDir, method: str, endpoint_threshold: float, workers: Workers) -> Self:
+        groups, source = takes_by_model(data), FeatureSource.open(data)
+        work, sources = (
+            partial(_enrol, method, endpoint_threshold),
+            map(source.subset, groups.values()),
+        )
+        models, cuts, flat = {}, {}, []
+        for name, found in zip(groups, workers.map(work, [*sources], "enrolling"), strict=True):
+            models[name], boundaries, without_speech = found
+            cuts.update(boundaries)
+            flat += without_speech
+        if flat:
             log.warning("no speech stands out in %s", listing(flat))
-        prepared = {key: prepare_take(f, endpoint_threshold) for key, f in features.items()}
-        models, cuts = {}, {}
-        for model, keys in progress(groups.items(), "enrolling", len(groups)):
-            takes = [prepared[key][0] for key in keys]
-            boundaries = METHODS[method].segment(takes)
-            models[model] = Passphrase.estimate(takes, boundaries)
-            cuts.update({k: prepared[k][1] + b for k, b in zip(keys, boundaries, strict=True)})
-        return cls(method, read_description(data), features.dim, endpoint_threshold, models, cuts)
+        return cls(method, read_description(data), source.dim, endpoint_threshold, models, cuts)
 
     def ids(self) -> Collection[str]:
         return self.models.keys()
 
-    def scorer(self, data: DataDir, threads: int) -> Scorer:
-        features = read_matching_features(data, self.source, self.dim).items()
+    def tests(self, data: DataDir, groups: Sequence[Sequence[str]]) -> list[FeatureSource]:
+        return list(map(FeatureSource.for_model(data, self.source, self.dim).subset, groups))
+
+    def scorer(self, tests: FeatureSource) -> Scorer:
         takes = Utterances.stack(
-            {key: prepare_take(f, self.endpoint_threshold)[0] for key, f in features}
+            {key: prepare_take(f, self.endpoint_threshold)[0] for key, f in tests.iterate()}
         )
         index_of = {key: index for index, key in enumerate(takes.keys)}
 
@@ -82,7 +83,7 @@ class EnrolledPassphrases(Enrolled):
         write_archive(
             output, "variances.ark", ((k, m.variance.astype(np.float32)) for k, m in models)
         )
-        write_archive(output, "boundaries.ark", sorted(self.boundaries.items()))
+        write_boundaries(output, self.boundaries)
 
     @classmethod
     def read(cls, directory: Path) -> Self:
@@ -107,3 +108,17 @@ class EnrolledPassphrases(Enrolled):
             fields["endpoint_threshold"],
             models,
         )
+
+
+def _enrol(
+    method: str, endpoint_threshold: float, source: FeatureSource
+) -> tuple[Passphrase, dict[str, Ints], list[str]]:
+    """The model, each take's boundaries, and the takes in which no speech stands out."""
+    features = dict(sorted(source.iterate(), key=lambda entry: entry[0]))
+    takes, firsts = zip(
+        *(prepare_take(f, endpoint_threshold) for f in features.values()), strict=True
+    )
+    boundaries = METHODS[method].segment(takes)
+    cuts = {key: first + b for key, first, b in zip(features, firsts, boundaries, strict=True)}
+    flat = [key for key, frames in features.items() if np.ptp(frames[:, 0]) < LEAST_ENERGY_RANGE]
+    return Passphrase.estimate(takes, boundaries), cuts, flat

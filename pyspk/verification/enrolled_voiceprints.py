@@ -3,23 +3,25 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from pyspk.arrays import Floats
+from pyspk.arrays import Floats, Ints
 from pyspk.errors import InputError, concerning, listing
-from pyspk.features.audio import Audio, map_audio
+from pyspk.features.audio import Audio
+from pyspk.features.audio_source import RecordingSource, apply_to_audio, map_audio, recordings_of
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.table import read_archive, write_archive
 from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output
-from pyspk.parallel import progress
+from pyspk.parallel import Workers
 from pyspk.records import format_record, read_record
 from pyspk.verification.background import FILE_NAME, Background
 from pyspk.verification.design import Design
-from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model
+from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model, write_boundaries
 from pyspk.verification.enrolment import analyse_take, screen, sort_takes
 from pyspk.verification.passphrase import REJECTED
 from pyspk.verification.speech import Speech, UnusableAudio, analyse
@@ -39,20 +41,22 @@ class EnrolledVoiceprints(Enrolled):
     voiceprints: Mapping[str, Voiceprint]
     unmade: Sequence[str]  # models without a usable take, which reject every trial
     unusable_takes: Mapping[str, str] = field(default_factory=dict)
+    boundaries: Mapping[str, Ints] = field(default_factory=dict)  # by take, in its own frames
 
     @classmethod
-    def enrol(cls, data: DataDir, background: Background, threads: int) -> Self:
-        groups, design = takes_by_model(data), background.design
-        takes = dict(
-            map_audio(lambda _, audio: analyse_take(audio, design), data, "reading", threads)
-        )
-        voiceprints, unusable = {}, {}
-        for model, keys in progress(groups.items(), "enrolling", len(groups)):
-            with concerning(model):
-                usable, problems = sort_takes({key: takes[key] for key in keys}, background)
+    def enrol(cls, data: DataDir, background: Background, workers: Workers) -> Self:
+        groups, work = takes_by_model(data), partial(_analyse_take, background.design)
+        takes = dict(map_audio(work, data, "reading", workers))
+        tasks = [(model, {key: takes[key] for key in keys}) for model, keys in groups.items()]
+        voiceprints, unusable, boundaries = {}, {}, {}
+        for model, found in zip(
+            groups, workers.map(partial(_enrol, background), tasks, "enrolling"), strict=True
+        ):
+            voiceprint, problems, cuts = found
             unusable.update(problems)
-            if usable:
-                voiceprints[model] = Voiceprint.build(usable, design)
+            boundaries.update(cuts)
+            if voiceprint:
+                voiceprints[model] = voiceprint
         problems_text = listing(f"{key} {problem}" for key, problem in unusable.items())
         if not voiceprints:
             raise InputError(f"{data.path} has no usable take: {problems_text}")
@@ -62,7 +66,7 @@ class EnrolledVoiceprints(Enrolled):
             )
         if unmade := [model for model in groups if model not in voiceprints]:
             log.warning("no usable take, so every trial will be rejected, for %s", listing(unmade))
-        return cls(background, voiceprints, unmade, unusable)
+        return cls(background, voiceprints, unmade, unusable, boundaries)
 
     def ids(self) -> Collection[str]:
         return {*self.voiceprints, *self.unmade}
@@ -70,14 +74,17 @@ class EnrolledVoiceprints(Enrolled):
     def threshold(self, false_accept_rate: float) -> float:
         return self.background.calibration.threshold(false_accept_rate)
 
-    def scorer(self, data: DataDir, threads: int) -> Scorer:
+    def tests(self, data: DataDir, groups: Sequence[Sequence[str]]) -> list[list[RecordingSource]]:
+        return [recordings_of(data, keys) for keys in groups]
+
+    def scorer(self, tests: Sequence[RecordingSource]) -> Scorer:
         def listen(_: str, audio: Audio) -> Speech | UnusableAudio:
             try:
                 return analyse(audio, self.background.design)
             except UnusableAudio as error:
                 return error.with_traceback(None)  # which would keep the samples alive
 
-        heard = dict(map_audio(listen, data, "reading", threads))
+        heard = dict(apply_to_audio(listen, -1, tests))
         if unusable := [
             f"{key} {error}" for key, error in heard.items() if not isinstance(error, Speech)
         ]:
@@ -97,6 +104,7 @@ class EnrolledVoiceprints(Enrolled):
         output.write(RECORD, format_record(fields))
         output.write(FILE_NAME, self.background.encode())
         output.write(UNUSABLE_TAKES, format_keyed(self.unusable_takes))
+        write_boundaries(output, self.boundaries)
         output.stage(ARCHIVE).touch(0o600)  # biometric data
         write_archive(output, ARCHIVE, ((k, v.as_matrix()) for k, v in self.voiceprints.items()))
 
@@ -112,15 +120,31 @@ class EnrolledVoiceprints(Enrolled):
         return cls(background, voiceprints, fields["unmade"])
 
 
-def read_labelled_speech(
-    data: DataDir, design: Design, threads: int
-) -> tuple[list[Audio], list[Label]]:
+def _analyse_take(design: Design, _: str, audio: Audio) -> Speech | str:
+    return analyse_take(audio, design)
+
+
+def _enrol(
+    background: Background, task: tuple[str, Mapping[str, Speech | str]]
+) -> tuple[Voiceprint | None, dict[str, str], dict[str, Ints]]:
+    """The voiceprint, the problem of each take that it leaves out, and the others' boundaries."""
+    (model, takes), design = task, background.design
+    with concerning(model):
+        usable, problems = sort_takes(takes, background)
+    if not usable:
+        return None, problems, {}
+    voiceprint, keys = Voiceprint.build(usable, design), [k for k in takes if k not in problems]
+    cuts = {k: voiceprint.boundaries(take, design) for k, take in zip(keys, usable, strict=True)}
+    return voiceprint, problems, cuts
+
+
+def read_labelled_speech(data: DataDir, design: Design) -> tuple[list[Audio], list[Label]]:
     """The usable recordings for training a background, each with its speaker and phrase."""
 
     def read(_: str, audio: Audio) -> tuple[Audio, Speech | str]:
         return audio.downsampled(design.sample_rate), analyse_take(audio, design)
 
     labels = {k: Label(data.utt2spk[k], " ".join(words)) for k, words in data.transcripts().items()}
-    heard = dict(map_audio(read, data, "reading", threads))
+    heard = dict(apply_to_audio(read, -1, recordings_of(data, labels)))
     usable = screen({key: take for key, (_, take) in heard.items()}, labels, design)
     return [heard[key][0] for key in usable], [labels[key] for key in usable]

@@ -62,6 +62,15 @@ class Voiceprint:
         average = self.average * (take.average / self.average) ** (1 / len(means))
         return type(self)(*_as_energies(means, floor), self.durations, floor, average)
 
+    def boundaries(self, take: Speech, design: Design) -> Ints:
+        """The frames of the take's recording at which the states start, and the end of the last."""
+        floor = np.maximum(self.floor, take.floor)
+        states, _ = kernels.floored_states(self.spectra, self.slopes, floor)
+        frames = kernels.floored_frames(take.spectra, floor)
+        path, _ = find_phrase(frames, with_background(states, floor), design.wide, design)
+        first = take.first_frame + int(np.argmax(path >= 0))
+        return first + np.searchsorted(path[path >= 0], np.arange(len(states) + 1))
+
     def as_matrix(self) -> Floats:
         """The floor, the average, then each state: its duration, slopes and takes' spectra."""
         states = np.column_stack([self.durations, self.slopes, *self.spectra])

@@ -1,0 +1,66 @@
+"""The last pass of training, which prepares a model for speakers that it has not heard."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from pyspk.acoustic.alignments import Alignments
+from pyspk.acoustic.model_dir import ModelDir
+from pyspk.acoustic.shard import Shard
+from pyspk.acoustic.speaker_spread import MAX_SPEAKERS, SpeakerSpread
+from pyspk.acoustic.statistics import Statistics, accumulate
+from pyspk.acoustic.training import Trained, TrainingSet
+from pyspk.acoustic.update import update_mixtures
+from pyspk.adaptation.fmllr import training_transform
+from pyspk.arrays import Additive, Floats, Ints
+from pyspk.kaldi.model import AcousticModel
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    model_dir: ModelDir
+    alignments: Alignments
+    fmllr: Mapping[str, Floats]  # of the speakers, if the model was trained with them
+    occupancies: Floats  # the frames of each pdf
+
+
+def conclude(
+    data: TrainingSet, trained: Trained, spk2utt: Mapping[str, Sequence[str]]
+) -> Conclusion:
+    model, chain = trained.model, trained.chain
+    most_heard = set(sorted(spk2utt, key=lambda name: -len(spk2utt[name]))[:MAX_SPEAKERS])
+    found = data.shards.total(partial(_gather, trained, most_heard))
+    twin = None
+    if found.fmllr or chain.trained_on_w_smooth:
+        twin = AcousticModel(model.transitions, update_mixtures(model.mixtures, found.plain))
+    spread = SpeakerSpread.learn(model.mixtures, found.for_prior)
+    model_dir = ModelDir(model, trained.tree, chain, data.lang.phones, twin, spread)
+    occupancies = np.add.reduceat(found.plain.counts, model.mixtures.starts[:-1])
+    return Conclusion(model_dir, dict(found.alignments), dict(found.fmllr), occupancies)
+
+
+@dataclass(frozen=True)
+class _Gathered(Additive):
+    plain: Statistics  # of the features without speakers' transforms
+    for_prior: list[tuple[Floats, int]]  # transforms, each with its number of frames
+    alignments: list[tuple[str, Ints]]
+    fmllr: list[tuple[str, Floats]]
+
+
+def _gather(trained: Trained, for_prior: Collection[str], shard: Shard) -> _Gathered:
+    features, mixtures = shard.plain(trained.chain), trained.model.mixtures
+    frames, pdfs = features.frames, trained.model.transitions.pdf[shard.alignment]
+    transforms = [
+        (
+            training_transform(mixtures, frames[rows], pdfs[rows], shard.fmllr.get(name)),
+            len(pdfs[rows]),
+        )
+        for name, rows in shard.speakers.items()
+        if name in for_prior
+    ]
+    alignments = features.split(shard.alignment)
+    return _Gathered(
+        accumulate(mixtures, frames, pdfs), transforms, alignments, [*shard.fmllr.items()]
+    )

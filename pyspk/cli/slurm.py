@@ -1,0 +1,123 @@
+"""A launcher for Slurm, for users who do not have Kaldi's slurm.pl."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from pyspk.cli.command import Command
+from pyspk.cli.launcher import stopping_cleanly
+from pyspk.errors import InputError
+
+_RANGE = re.compile(r"(\w+)=(\d+)(?::(\d+))?")
+_SBATCH_NAMES = {"--num-threads": "--cpus-per-task", "--gpu": "--gpus"}
+LONGEST_PAUSE = 2.0  # seconds between looks at the jobs' status files
+
+_SCRIPT = """#!/usr/bin/env bash
+name={name} log={log} command={command} job=$SLURM_ARRAY_TASK_ID
+if [ -n "$name" ]; then log=${{log//$name/$job}} command=${{command//$name/$job}}; fi
+mkdir -p "$(dirname "$log")"
+exec >"$log" 2>&1
+echo "# $command"
+echo "# Started on $(hostname) at $(date), as Slurm job $SLURM_JOB_ID"
+(if [ -f ./path.sh ]; then . ./path.sh; fi; eval "$command")
+status=$?
+echo "# Ended with status $status at $(date)"
+echo $status >{folder}/new.$job && mv {folder}/new.$job {folder}/status.$job
+exit $status
+"""
+
+
+class Slurm(Command):
+    """Runs a command as a Slurm job array and waits for it, with the arguments of Kaldi's run.pl.
+
+    JOB in the log's name and in the command becomes each job's number. An option takes one value,
+    and goes to sbatch. Kaldi's --num-threads, --gpu and --max-jobs-run are translated.
+
+    Example: steps/make_mfcc.sh --nj 20 --cmd "utils/slurm.sh --mem 2G -p short" data/train
+             utils/slurm.sh JOB=1:4 exp/log/hello.JOB.log echo I am JOB
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.usage = "%(prog)s [options] [JOB=1:N] log-file command..."
+
+    def parse(self, arguments: Sequence[str]) -> Namespace:
+        """Options that only sbatch knows have values, which argparse would take for the log."""
+        words, options, jobs = list(arguments), {}, None
+        while len(words) > 1:
+            if jobs is None and (jobs := _RANGE.fullmatch(words[0])):
+                del words[0]
+            elif words[0].startswith("-"):
+                name, has_value, value = words.pop(0).partition("=")
+                options[name] = value if has_value else words.pop(0)
+            else:
+                break
+        if len(words) < 2:
+            super().parse([word for word in words if word in ("-h", "--help")])
+        name, first, last = jobs.groups(jobs[2]) if jobs else ("", "1", "1")
+        numbers = range(int(first), int(last) + 1)
+        return Namespace(options=options, name=name, numbers=numbers, words=words)
+
+    def execute(self, args: Namespace, command_line: str) -> int:
+        if len(args.words) < 2 or not args.numbers:
+            raise InputError("expected [options] [JOB=1:N] log-file command...")
+        log, *command = args.words
+        if len(args.numbers) > 1 and args.name not in log:
+            raise InputError(f"{log} has no {args.name} in its name, so all jobs would write it")
+        if not shutil.which("sbatch"):
+            raise InputError("sbatch is not on the PATH; is this a Slurm cluster?")
+        shared = Path(log.partition(args.name)[0] + "_" if args.name else log).parent
+        shared.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=shared, prefix="slurm-") as name, stopping_cleanly():
+            folder = Path(name).resolve()
+            fields = {"name": args.name, "log": log, "command": _shell_line(command)}
+            fields["folder"] = str(folder)
+            script = _SCRIPT.format(**{key: shlex.quote(text) for key, text in fields.items()})
+            (folder / "job.sh").write_text(script)
+            statuses = _submit(folder, args.numbers, args.options)
+        if failed := [job for job in args.numbers if statuses.get(job) != 0]:
+            first = log.replace(args.name, str(failed[0])) if args.name else log
+            raise InputError(f"{len(failed)} of {len(args.numbers)} jobs failed; see {first}")
+        return 0
+
+
+def _shell_line(words: Sequence[str]) -> str:
+    """As in Kaldi, only a word with a space is quoted, so that a lone `|` is a pipe."""
+    return " ".join(
+        word if word.split() == [word] else shlex.quote(word) if '"' in word else f'"{word}"'
+        for word in words
+    )
+
+
+def _submit(folder: Path, numbers: range, options: dict[str, str]) -> dict[int, int]:
+    """The exit status of each job that Slurm let finish."""
+    limit = options.pop("--max-jobs-run", None)
+    array = f"{numbers[0]}-{numbers[-1]}" + (f"%{limit}" if limit else "")
+    name = options.pop("--job-name", options.pop("-J", "pyspk")) + folder.name.removeprefix("slurm")
+    line = ["sbatch", "--wait", "--quiet", "--output=/dev/null", "--array", array, "-J", name]
+    for option, value in options.items():
+        if (option, value) != ("--gpu", "0"):
+            line += [_SBATCH_NAMES.get(option, option), value]
+
+    def finished() -> list[Path]:
+        return list(folder.glob("status.*"))
+
+    # sbatch --wait notices a job that was killed, but may take half a minute to notice any end.
+    with subprocess.Popen([*line, folder / "job.sh"]) as sbatch:
+        started = time.monotonic()
+        try:
+            while sbatch.poll() is None and len(finished()) < len(numbers):
+                time.sleep(min(0.02 + (time.monotonic() - started) / 100, LONGEST_PAUSE))
+        except KeyboardInterrupt:
+            subprocess.run(["scancel", "--me", "--name", name])
+            raise
+        finally:
+            sbatch.terminate()
+    if sbatch.returncode == 0:  # the files may be slow to show on a network's file system
+        return dict.fromkeys(numbers, 0)
+    return {int(path.suffix[1:]): int(path.read_text()) for path in finished()}

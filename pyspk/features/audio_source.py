@@ -1,0 +1,86 @@
+"""Reading a data directory's audio, in parts that threads and jobs can take."""
+
+import functools
+import io
+import itertools
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pyspk.errors import InputError, concerning
+from pyspk.features.audio import Audio, Channels, decode_channels, read_channels
+from pyspk.kaldi.data_dir import DataDir, Segment, group_by_value
+from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
+from pyspk.kaldi.stream import Reader
+from pyspk.kaldi.table import open_archive
+from pyspk.parallel import Workers
+
+Result = TypeVar("Result")
+
+MAX_RECORDINGS_PER_TASK = 32
+MIN_TASKS_PER_WORKER = 50
+
+
+@dataclass(frozen=True)
+class RecordingSource:
+    name: str
+    entry: str  # of wav.scp: a path, `archive:offset`, or a command that ends with `|`
+    segments: Mapping[str, Segment]  # by utterance
+
+    def read(self) -> Channels:
+        if is_pipe(self.entry):
+            name = f"the output of `{self.entry}`"
+            return decode_channels(io.BytesIO(run_pipe(self.entry)), name, is_piped=True)
+        archive, offset = split_offset(self.entry)
+        if archive == self.entry or os.path.exists(self.entry):
+            return read_channels(self.entry)
+        reader = Reader(open_archive(archive), offset)
+        with concerning(self.entry):
+            if len(head := reader.peek(8)) < 8 or not head.startswith(b"RIFF"):
+                raise InputError("no WAV file starts there")
+            content = reader.take(len(head) + struct.unpack("<4xI", head)[0])
+        return decode_channels(io.BytesIO(content), self.entry)
+
+
+def recordings_of(data: DataDir, keys: Iterable[str]) -> list[RecordingSource]:
+    """Those that hold the given utterances, in the order of their first ones."""
+    entries, segments = data.table("wav.scp"), data.segments()
+    groups = group_by_value({key: segments[key].recording for key in keys})
+    return [
+        RecordingSource(name, entries[name], {key: segments[key] for key in group})
+        for name, group in sorted(groups.items(), key=lambda item: item[1])
+    ]
+
+
+def apply_to_audio(
+    function: Callable[[str, Audio], Result], channel: int, recordings: Sequence[RecordingSource]
+) -> list[tuple[str, Result]]:
+    """A segment's own channel comes before `channel`."""
+    results = []
+    for recording in recordings:
+        with concerning(recording.name):
+            audio_of = functools.cache(recording.read().audio)
+        for key, segment in recording.segments.items():
+            with concerning(key):
+                audio = audio_of(channel if segment.channel is None else segment.channel)
+                results.append((key, function(key, audio.cut(segment))))
+    return results
+
+
+def map_audio(
+    function: Callable[[str, Audio], Result],
+    data: DataDir,
+    label: str,
+    workers: Workers,
+    channel: int = -1,
+) -> Iterator[tuple[str, Result]]:
+    """Applies `function` to each utterance's id and audio. Each recording is read once."""
+    recordings = recordings_of(data, data.utt2spk)
+    # Threads that take one short file at a time mostly wait for each other.
+    size = 1 + len(recordings) // (MIN_TASKS_PER_WORKER * workers.count)
+    size = min(size, MAX_RECORDINGS_PER_TASK)
+    tasks = [recordings[first : first + size] for first in range(0, len(recordings), size)]
+    work = functools.partial(apply_to_audio, function, channel)
+    return itertools.chain.from_iterable(workers.map(work, tasks, label))

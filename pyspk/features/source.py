@@ -1,0 +1,125 @@
+"""Reading a data directory's features, whole or in parts that threads and jobs can take."""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pyspk.arrays import Floats, Utterances, offsets_of
+from pyspk.errors import InputError
+from pyspk.features.cmvn import Normalisation, apply_cmvn, cmvn_statistics
+from pyspk.features.provenance import Description, require_match
+from pyspk.kaldi.data_dir import DataDir, group_by_value
+from pyspk.kaldi.data_tools import split_evenly
+from pyspk.kaldi.stream import parse_number
+from pyspk.kaldi.table import read_locations
+from pyspk.kaldi.text import read_text
+
+DEFAULT_FRAME_SHIFT = 0.01
+LEAST_SHARDS = 32  # if there are so many speakers
+UTTERANCES_PER_SHARD = 250
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """Where some utterances' features are, and how to normalise them. They come by speaker."""
+
+    origin: Path
+    utt2spk: Mapping[str, str]
+    locations: Mapping[str, str]
+    dim: int
+    normalisation: Normalisation = field(default_factory=lambda: Normalisation(norm_means=False))
+    cmvn: Mapping[str, str] = field(default_factory=dict)  # by speaker, where it is needed
+
+    @classmethod
+    def open(cls, data: DataDir) -> Self:
+        locations = data.table("feats.scp")
+        _, first = next(read_locations(locations))
+        return cls(data.path, data.utt2spk, locations, first.shape[-1])
+
+    @classmethod
+    def for_model(cls, data: DataDir, expected: Description | None, dim: int) -> Self:
+        """For a model that was made from `dim` dimensions with that description, if it is known."""
+        if expected is not None:
+            require_match(data, expected)
+        source = cls.open(data)
+        if source.dim != dim:
+            raise InputError(f"{data.path}: the features have {source.dim} dimensions, not {dim}")
+        return source
+
+    def normalised(self, data: DataDir, options: Normalisation) -> Self:
+        by_speaker = options.norm_means and options.scope == "speaker"
+        return replace(
+            self, normalisation=options, cmvn=data.table("cmvn.scp") if by_speaker else {}
+        )
+
+    @functools.cached_property
+    def spk2utt(self) -> dict[str, list[str]]:
+        return group_by_value(self.utt2spk)
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for keys in self.spk2utt.values() for key in keys]
+
+    def subset(self, keys: Iterable[str]) -> Self:
+        utt2spk = {key: self.utt2spk[key] for key in keys}
+        locations = {key: self.locations[key] for key in utt2spk}
+        cmvn = {name: self.cmvn[name] for name in utt2spk.values() if name in self.cmvn}
+        return replace(self, utt2spk=utt2spk, locations=locations, cmvn=cmvn)
+
+    def speakers(self) -> list[Self]:
+        return [self.subset(keys) for keys in self.spk2utt.values()]
+
+    def shards(self) -> list[Self]:
+        """Of whole speakers. They depend on the data alone, so rounding does not vary with --nj."""
+        wanted = max(LEAST_SHARDS, math.ceil(len(self.utt2spk) / UTTERANCES_PER_SHARD))
+        groups = list(self.spk2utt.values())
+        return [self.subset(keys) for keys in split_evenly(groups, min(wanted, len(groups)))]
+
+    def iterate(self) -> Iterator[tuple[str, Floats]]:
+        """The matrices as they are stored."""
+        for key, matrix in read_locations({key: self.locations[key] for key in self.keys}):
+            if matrix.ndim != 2 or not matrix.size:
+                raise InputError(f"{self.origin}: the features of {key} are empty, or not a matrix")
+            if (dim := matrix.shape[1]) != self.dim:
+                raise InputError(f"{self.origin}: {key} has {dim} dimensions, others {self.dim}")
+            if not np.isfinite(matrix).all():
+                raise InputError(f"{self.origin}: the features of {key} hold NaN or infinity")
+            yield key, matrix.astype(np.float32, copy=False)
+
+    def read(self) -> Utterances:
+        """The normalised features."""
+        features, options = Utterances.stack(dict(self.iterate())), self.normalisation
+        if not options.norm_means:
+            return features
+        if options.scope == "utterance":
+            statistics = [cmvn_statistics(frames) for _, frames in features.items()]
+        else:
+            by_speaker = dict(self._speaker_statistics())
+            statistics = [by_speaker[self.utt2spk[key]] for key in features.keys]
+        return apply_cmvn(features, np.array(statistics, np.float64), options)
+
+    def speaker_rows(self, features: Utterances) -> dict[str, slice]:
+        """Each speaker's part of the frames that `read` gives."""
+        edges = features.offsets[offsets_of(list(map(len, self.spk2utt.values())))]
+        return {name: slice(edges[i], edges[i + 1]) for i, name in enumerate(self.spk2utt)}
+
+    def _speaker_statistics(self) -> Iterator[tuple[str, Floats]]:
+        for speaker, matrix in read_locations(self.cmvn):
+            is_sound = matrix.shape == (2, self.dim + 1) and np.isfinite(matrix).all()
+            if not is_sound or matrix[0, -1] < 1:
+                raise InputError(
+                    f"{self.origin}/cmvn.scp: the statistics of {speaker} do not fit the features; "
+                    "run steps/compute_cmvn_stats.sh again"
+                )
+            yield speaker, matrix
+
+
+def read_frame_shift(data: DataDir) -> float:
+    if not data.has("frame_shift"):
+        return DEFAULT_FRAME_SHIFT
+    return parse_number(float, read_text(data.path / "frame_shift"))
