@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +34,16 @@ class Workers:
         return iter(progress(results, label, len(items))) if label else results
 
     def total(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
-        return functools.reduce(operator.add, self.map(function, items))
+        """The sum of the results, to the same last bit however the work is shared out."""
+        sums = add_pairs(self.partial_sums(function, items))
+        return functools.reduce(operator.add, (each.value for each in sums))
+
+    def partial_sums(
+        self, function: Callable[[Item], Result], items: Sequence[Item], first: int = 0
+    ) -> Iterable["Sum"]:
+        """`first` is the position of these items among all."""
+        results = enumerate(self.map(function, items), first)
+        return add_pairs(Sum(position, 1, result) for position, result in results)
 
     def run(self, function: Callable[[Item], Result], item: Item) -> Result:
         """For work that cannot be shared out: on a cluster, it is one job."""
@@ -55,6 +64,23 @@ class Held(Generic[Item]):
     def total(self, function: Callable[[Item], Result]) -> Result:
         """The sum of the results. Lists are joined in the order of the items."""
         return self.workers.total(function, self.items)
+
+
+class Sum(NamedTuple):
+    first: int
+    size: int
+    value: Any
+
+
+def add_pairs(consecutive: Iterable[Sum]) -> list[Sum]:
+    """Adds up as much as it can of one fixed binary tree. Training would magnify any rounding."""
+    stack: list[Sum] = []
+    for top in consecutive:
+        while stack and stack[-1].size == top.size and stack[-1].first % (2 * top.size) == 0:
+            below = stack.pop()
+            top = Sum(below.first, 2 * top.size, below.value + top.value)
+        stack.append(top)
+    return stack
 
 
 def _thread_map(

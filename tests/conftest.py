@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,15 +11,33 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def _require(condition, advice):
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(advice)
+
+
 def _from_environment(variable, what):
-    if not os.environ.get(variable):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"set {variable} to {what}")
+    _require(os.environ.get(variable), f"set {variable} to {what}")
     return Path(os.environ[variable]).resolve()
 
 
 @pytest.fixture(scope="session")
 def kaldi():
     return Kaldi(_from_environment("PYSPK_KALDI_BIN", "the directory of Kaldi's binaries"))
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """The script that runs a command beside a cluster of its own."""
+    _require(shutil.which("sbatch") and shutil.which("munge"), "install Slurm and munge")
+    return "tests/with_slurm.sh"
+
+
+@pytest.fixture(scope="session")
+def lhotse_python():
+    return (
+        _from_environment("PYSPK_LHOTSE_VENV", "a virtual environment with lhotse") / "bin/python"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -53,6 +54,14 @@ def script(name, *arguments, check=True, cwd=ROOT):
     )
     assert result.returncode == 0 or not check, result.stdout + result.stderr
     return result
+
+
+def shell_blocks(page, heading):
+    """The shell examples of one section of the docs, as one script."""
+    section = (ROOT / page).read_text().partition(f"{heading}\n")[2].partition("\n## ")[0]
+    blocks = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+    assert blocks
+    return "".join(blocks)
 
 
 def write_files(directory, files):
@@ -113,6 +122,7 @@ class Kaldi:
     """Runs shell lines of Kaldi's binaries."""
 
     def __init__(self, binaries):
+        self.binaries = binaries
         self.environment = os.environ | {"PATH": f"{binaries}:{os.environ['PATH']}"}
 
     def run(self, line, cwd):

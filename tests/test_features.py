@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import soundfile
 from helpers import (
     assert_tables_close,
+    attempt,
     audio_dir,
     fails,
     feature_dir,
@@ -21,6 +23,7 @@ from pyspk.features.endpoints import find_endpoints
 from pyspk.features.noise import add_noise, generator_for
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.table import read_table
+from pyspk.kaldi.text import read_keyed
 
 MFCC_TOLERANCE = 5e-3
 
@@ -38,6 +41,8 @@ def source(tmp_path):
         (16000, ""),
         (22050, ""),
         (8000, "--frame-shift=8 --frame-length=32 --window-type=hamming --use-energy=false"),
+        (8000, "--window-type=blackman --blackman-coeff=0.4 --htk-compat=false --vtln-warp=0.9"),
+        (16000, "--window-type=sine --vtln-warp=1.15 --vtln-low=200 --vtln-high=-700"),
         (8000, "--snip-edges=false --raw-energy=false --energy-floor=1e6 --window-type=hanning"),
         (
             16000,
@@ -59,6 +64,69 @@ def test_mfcc_agrees_with_kaldi(kaldi, tmp_path, rate, options):
         assert_tables_close(
             features_of(source), kaldi.table(line, tmp_path, tmp_path), MFCC_TOLERANCE
         )
+
+
+def test_no_option_of_kaldis_is_ignored(kaldi, tmp_path):
+    """Each is moved off its default. Then it is refused by name, or does what it does in Kaldi."""
+    source = audio_dir(tmp_path / "source", keys=["a-1"], rate=16000)
+    usage = kaldi.run("compute-mfcc-feats --help 2>&1", tmp_path)
+    defaults = dict(re.findall(r"  (--[\w-]+) +:.*default = (.*)\)", usage))
+    others = {"true": "false", "false": "true", "0": "1", "-1": "0", '"povey"': "hamming"}
+    # Dither is random, and Kaldi resamples by another filter.
+    del defaults["--dither"], defaults["--sample-frequency"]
+    honoured = 0
+    for name, usual in defaults.items():
+        is_text = usual.startswith('"')
+        value = others.get(usual) or ("x" if is_text else f"{float(usual) * 0.8:.2g}")
+        value = {"--num-ceps": 9, "--high-freq": -900, "--energy-floor": 1e6}.get(name, value)
+        write_files(tmp_path, {"my.conf": f"--dither=0\n{name}={value}\n"})
+        status, messages = attempt("make-mfcc", "--mfcc-config", "my.conf", source)
+        if status:
+            assert f"my.conf:2: {name}" in messages and "supported" in messages
+            continue
+        line = "compute-mfcc-feats --config=my.conf scp:source/wav.scp ark:-"
+        theirs = kaldi.table(line, tmp_path, tmp_path)
+        assert_tables_close(features_of(source), theirs, MFCC_TOLERANCE)
+        honoured += 1
+    assert (len(defaults), honoured) == (35, 21)
+
+
+@pytest.mark.parametrize("table", ["spk2warp", "utt2warp"])
+def test_warps_in_the_data_directory_apply_as_in_kaldi(kaldi, source, tmp_path, table):
+    warps = {"spk2warp": "a 0.9\nb 1.1\n", "utt2warp": "a-1 0.9\na-2 1\nb-1 1.1\n"}
+    succeeds("make-mfcc", "--write-utt2dur", "true", write_files(source, {table: warps[table]}))
+    by_speaker = "--utt2spk=ark:source/utt2spk" * (table == "spk2warp")
+    line = (
+        f"compute-mfcc-feats --config=conf/mfcc.conf --vtln-map=ark:source/{table} {by_speaker} "
+        "--write-utt2dur=ark,t:utt2dur scp:source/wav.scp ark:-"
+    )
+    assert_tables_close(features_of(source), kaldi.table(line, tmp_path, tmp_path), MFCC_TOLERANCE)
+    assert (source / "utt2dur").read_text().split() == (tmp_path / "utt2dur").read_text().split()
+
+
+def test_channels_of_segments_in_an_archive_of_waves(kaldi, source, tmp_path):
+    soundfile.write(source / "a-2.wav", np.column_stack([voiced(5), voiced(6)]), 8000)
+    kaldi.run(
+        "wav-copy scp:source/wav.scp ark,scp:waves.ark,w.scp; mv w.scp source/wav.scp", tmp_path
+    )
+    segments = "x-1 a-2 0.1 0.5 0\nx-2 a-2 0.1 0.5 1\nx-3 b-1 0 -1\n"
+    write_files(source, {"segments": segments, "utt2spk": "x-1 x\nx-2 x\nx-3 x\n"})
+    (source / "text").unlink()
+    succeeds("make-mfcc", source)
+    line = (
+        "extract-segments scp:source/wav.scp source/segments ark:- | "
+        "compute-mfcc-feats --config=conf/mfcc.conf ark:- ark:-"
+    )
+    assert_tables_close(features_of(source), kaldi.table(line, tmp_path, tmp_path), MFCC_TOLERANCE)
+    assert "has a-1, which segments lacks" in fails("validate-data-dir", "--no-text", source)
+    succeeds("trim-to-endpoints", source, "trimmed")
+    succeeds("segment", "trimmed", "cut")
+    line = "extract-segments --min-segment-length=0 scp:source/wav.scp cut/segments"
+    kaldi.run(f"{line} ark,scp:p.ark,p.scp", tmp_path)
+    pieces = read_keyed(tmp_path / "cut/segments")
+    assert list(pieces) == list(read_keyed(tmp_path / "p.scp")) and pieces["x-2-001"].endswith(" 1")
+    write_files(source, {"segments": segments.replace("-1\n", "-1 1\n")})
+    assert "x-3: waves.ark:" in fails("make-mfcc", source)
 
 
 def test_mfcc_agrees_with_kaldi_on_real_speech(kaldi, asc_dir, tmp_path):
@@ -141,7 +209,10 @@ def test_bad_audio_is_named_and_nothing_is_written(source, entry, message):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--num-cep=13", "mfcc.conf:1: --num-cep: not a supported option; did you mean --num-ceps?"),
+        (
+            "--num-cep=13",
+            "mfcc.conf:1: --num-cep: not a supported option; did you mean --num-ceps?",
+        ),
         ("--dither=some", "expected a number"),
         ("--num-ceps=30", "--num-ceps is 1 to --num-mel-bins"),
     ],

@@ -1,5 +1,7 @@
 import contextlib
+import io
 import pickle
+import re
 import struct
 
 import numpy as np
@@ -128,3 +130,48 @@ def test_kaldi_reads_ours_and_we_read_its_copy(kaldi, tmp_path, tool, key, form)
     assert_tables_close(
         kaldi.table(f"{tool} ark:x.ark {form}:-", tmp_path, tmp_path), entries, 1e-5
     )
+
+
+@pytest.mark.parametrize(
+    "specifier",
+    [
+        "ark,s,cs:x.ark",
+        "ark,t:text.ark",
+        "b,o,bg,ark:x.ark",
+        "ark,ns,ncs,no,np:gunzip -c x.ark.gz |",
+        "ark:-",
+        "scp,p:x.scp",
+        "scp:cat text.scp |",
+        "scp:piped.scp",
+        "scp:files.scp",
+    ],
+)
+def test_specifiers_read_as_in_kaldi(kaldi, tmp_path, monkeypatch, specifier):
+    kaldi.run(
+        """printf 'a [\\n 1.5 2 \\n 3 4e-3 ]\\nb [\\n 5 6 ]\\n' |
+          copy-feats ark:- ark,scp:x.ark,x.scp
+        copy-feats ark:x.ark ark,t,scp:text.ark,text.scp; gzip -k x.ark
+        awk '{ print $1, "copy-matrix " $2 " - |[0:0,1:1]" }' x.scp > piped.scp
+        printf 'a a.mat\\nb b.mat\\n' > files.scp; copy-feats --compress ark:x.ark scp:files.scp""",
+        tmp_path,
+    )
+    monkeypatch.setenv("PATH", kaldi.environment["PATH"])
+    monkeypatch.setattr(
+        "sys.stdin", io.TextIOWrapper(io.BytesIO((tmp_path / "x.ark").read_bytes()))
+    )
+    theirs = kaldi.table(f"copy-feats '{specifier}' ark:- < x.ark", tmp_path, tmp_path)
+    assert_tables_close(dict(read_table(specifier)), theirs, 1e-6)
+
+
+def test_the_permissive_option_skips_what_kaldi_skips_and_says_so(kaldi, tmp_path, caplog):
+    kaldi.run(
+        """printf 'a [\\n 1 ]\\nc [\\n 2 ]\\n' | copy-feats ark:- ark,scp:x.ark,x.scp
+        echo 'b gone.ark:2' | sort - x.scp > gap.scp; head -c -2 x.ark > short.ark""",
+        tmp_path,
+    )
+    for specifier, lost in (("scp,p:gap.scp", "b (gone"), ("ark,p:short.ark", "short.ark: c")):
+        theirs = kaldi.table(f"copy-feats {specifier} ark:-", tmp_path, tmp_path)
+        assert_tables_close(dict(read_table(specifier)), theirs, 0)
+        assert f"left out: {lost}" in caplog.text
+        with pytest.raises(InputError, match=re.escape(lost)):
+            list(read_table(specifier.replace(",p", "")))

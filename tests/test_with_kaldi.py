@@ -4,7 +4,8 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import assert_tables_close, fails, features_of, succeeds, write_files
+from helpers import assert_tables_close, fails, feature_dir, features_of, succeeds, write_files
+from host import new_host
 
 from pyspk import kernels
 from pyspk.acoustic.affine import flat_prior, transformed
@@ -38,19 +39,6 @@ CHAINS = {
     "tri_ica_sat": PROJECTED,
     "sat": PROJECTED,
 }
-BUILD_GRAPH = """
-mkdir kaldi_graph; cp lang/words.txt kaldi_graph
-fstcompile lang/L_disambig.fst.txt | fstarcsort --sort_type=olabel > L.fst
-fstcompile lang/G.fst.txt > G.fst
-fsttablecompose L.fst G.fst | fstdeterminizestar --use-log=true | fstminimizeencoded |
-  fstcomposecontext --context-size=3 --central-position=1 \
-    --read-disambig-syms=lang/phones/disambig.int ilabels > CLG.fst
-make-h-transducer --disambig-syms-out=tids.int ilabels model/tree model/final.mdl > Ha.fst
-fsttablecompose Ha.fst CLG.fst | fstdeterminizestar --use-log=true | fstrmsymbols tids.int |
-  fstrmepslocal | fstminimizeencoded |
-  add-self-loops --self-loop-scale=0.1 --reorder=true model/final.mdl |
-  fstconvert --fst_type=const > kaldi_graph/HCLG.fst
-"""
 
 
 @pytest.fixture
@@ -169,8 +157,11 @@ def test_kaldi_reads_our_alignments_and_makes_the_same(kaldi, lay_out, tmp_path)
 
 def test_either_decoder_on_either_graph_hears_the_same_words(kaldi, lay_out, tmp_path):
     lay_out("tri_ica")
-    kaldi.run(BUILD_GRAPH, tmp_path)
-    shutil.copytree(tmp_path / "lang/phones", tmp_path / "kaldi_graph/phones")
+    new_host(tmp_path, kaldi.binaries)("""
+        cp -rL lang from_text
+        fstcompile lang/L_disambig.fst.txt | fstarcsort --sort_type=olabel >from_text/L_disambig.fst
+        fstcompile lang/G.fst.txt >from_text/G.fst
+        utils/mkgraph.sh from_text model kaldi_graph""")
     results, times = [], set()
     for graph in ("model/graph", "kaldi_graph"):
         succeeds("decode", "--beam", 30, graph, "data", "model/decode")
@@ -206,7 +197,10 @@ def test_kaldi_applies_exported_speaker_transforms(kaldi, lay_out, tmp_path, mod
     assert_tables_close(ours, kaldi.table(adapted, tmp_path, tmp_path), 2e-4)
     succeeds("decode", "--adapt-dir", "adapt", "model/graph", "data", "model/decode")
     heard = read_transcripts(tmp_path / "model/decode/hyp.txt")
-    theirs = kaldi_words(kaldi, tmp_path, "model/graph", adapted)
+    new_host(tmp_path, kaldi.binaries)("""
+        cp -rL data copy
+        steps/decode.sh --nj 3 --transform-dir exported model/graph copy model/theirs""")
+    theirs = read_transcripts(tmp_path / "model/theirs/hyp.txt")
     assert len(theirs) == 128 and all(heard[key] == theirs[key] for key in heard if key < "s12")
 
 
@@ -233,18 +227,6 @@ def test_fmllr_is_as_likely_as_kaldis(kaldi, lay_out, tmp_path, form):
 
     assert fit(ours) == pytest.approx(fit(theirs["s01"]), abs=0.03)
     assert fit(ours) > fit(np.eye(40, 41)) + 0.3
-
-
-def test_kaldi_reads_what_sat_and_vts_write(kaldi, exp, tmp_path):
-    for name in (
-        "sat/trans.1",
-        "sat/speaker_prior.ark",
-        "sat/adapt_default_noisy_4/mean_offsets.ark",
-    ):
-        theirs = kaldi.table(f"copy-matrix ark:{name} ark:-", exp, tmp_path)
-        assert_tables_close(dict(read_archive(exp / name)), theirs, 0)
-    assert "number of gaussians 200" in kaldi.run("gmm-info sat/final.alimdl", exp)
-    assert "feature dimension 26" in kaldi.run("gmm-global-info vts/final.dubm", exp)
 
 
 def test_lda_after_ica_is_one_matrix_to_kaldi(kaldi, data, exp, tmp_path):
@@ -287,7 +269,61 @@ def test_kaldi_determinises_a_lexicon_of_homophones_and_prefixes(kaldi, tmp_path
     assert ["input", "deterministic", "y"] in [line.split() for line in report.splitlines()]
 
 
-def test_kaldi_reads_voiceprints(kaldi, demo, tmp_path):
-    models = demo / "exp/demo/passphrases/default"
-    theirs = kaldi.table("copy-matrix ark:voiceprints.ark ark:-", models, tmp_path)
-    assert_tables_close(dict(read_archive(models / "voiceprints.ark")), theirs, 0)
+def test_kaldis_pipeline_serves_a_model_that_normalises_by_utterance(kaldi, data, exp, tmp_path):
+    run = new_host(tmp_path, kaldi.binaries)
+    for name, subset in {"train": "train", "adapt": "adapt8_noisy", "test": "test_noisy"}.items():
+        source = data / ("mfcc/clean" if name == "train" else "mfcc/noisy")
+        succeeds("subset-data-dir", "--utt-list", data / "fold0" / subset / "utt2spk", source, name)
+    succeeds("compute-cmvn-stats", "test")
+    options = ("--cmvn-scope", "utterance", "--cmvn-opts", "--norm-vars=true", "--totgauss", 0)
+    deltas = ("--delta-opts", "--delta-order=1 --delta-window=3")
+    succeeds("train-mono", *options, *deltas, "train", data / "lang", "model")
+    succeeds("mkgraph", data / "lang_test", "model", "graph")
+    succeeds("adapt", "--feature-only", "adapt", data / "lang", "model", "adapted")
+    assert "give Kaldi out/data" in succeeds("export-transforms", "adapted", "test", "out")
+    succeeds("export-models", "model", "adapted", "test", "own")
+    succeeds("decode", "--adapt-dir", "adapted", "graph", "test", "model/ours")
+    run("""
+        steps/decode.sh --nj 3 --transform-dir out graph out/data model/theirs
+        for dir in own/s??; do steps/decode.sh --nj 1 graph $dir/data $dir/theirs; done
+        cmp model/ours/hyp.txt model/theirs/hyp.txt
+        cat own/*/theirs/hyp.txt | cmp model/ours/hyp.txt""")
+
+
+@pytest.mark.parametrize(
+    ("model", "adapted", "features"),
+    [
+        ("sat", "default_noisy_4", "vts/test_noisy"),
+        ("tri_ica_sat", "ica_smooth_full_sat_noisy_8", "test_noisy"),
+        ("tri_mfcc", "mfcc_diag_noisy_4", "test_noisy"),
+    ],
+)
+def test_kaldi_decodes_the_recipes_speakers_to_our_words(
+    kaldi, data, exp, tmp_path, model, adapted, features
+):
+    run = new_host(tmp_path, kaldi.binaries)
+    (tmp_path / "model").symlink_to(exp / model)
+    (tmp_path / "lang").symlink_to(data / "lang_test")
+    succeeds("export-models", "model", f"model/adapt_{adapted}", data / "fold0" / features, "own")
+    run(f"""
+        utils/mkgraph.sh lang model graph
+        for dir in own/s??; do steps/decode.sh --nj 1 graph $dir/data $dir/theirs; done
+        cat own/*/theirs/hyp.txt | cmp model/decode_{adapted}/hyp.txt""")
+
+
+def test_a_speakers_id_cannot_lead_out_of_the_export(data, exp, tmp_path):
+    frames, names = (
+        features_of(data / "fold0/train")["s01-fish-01"],
+        ("..", "../up", "a%2Fb", "a/b"),
+    )
+    source = feature_dir(
+        tmp_path / "source", {f"{name}-1": frames for name in names}, like=data / "fold0/train"
+    )
+    model = exp / "tri_ica_sat"
+    assert "no adaptation for .." in succeeds(
+        "export-models", model, model / "adapt_ica_sd_full_sat_clean_8", source, "out/own"
+    )
+    exported = list(tmp_path.rglob("final.mdl"))
+    assert [path.parent.parent for path in exported] == [tmp_path / "out/own"] * 4
+    means = (read_model(path).mixtures.means for path in (exported[0], model / "final.alimdl"))
+    np.testing.assert_allclose(*means, rtol=1e-5)

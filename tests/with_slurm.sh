@@ -8,8 +8,8 @@ home=$(mktemp -d /tmp/slurm.XXXXXX) # short, because it holds sockets
 chmod 755 "$home"                   # or munged refuses it
 daemons=()
 stop() {
-  kill "${daemons[@]}" 2>/dev/null || true
-  wait
+  kill -KILL "${daemons[@]}" 2>/dev/null || true # slurmd may wait for ever on a gentler signal
+  wait 2>/dev/null
   rm -rf "$home"
 }
 trap stop EXIT
@@ -49,7 +49,10 @@ munged --foreground --key-file "$home/munge.key" --socket "$home/munge.socket" \
   --pid-file "$home/munged.pid" --seed-file "$home/munged.seed" >"$home/munged.log" 2>&1 &
 daemons+=($!)
 await() {
-  for _ in {1..100}; do "$@" 2>/dev/null && return || sleep 0.1; done
+  for _ in {1..100}; do
+    if "$@" 2>/dev/null; then return; fi
+    sleep 0.1
+  done
   tail "$home"/*.log >&2
   echo "$0: Slurm did not start" >&2
   exit 2

@@ -26,6 +26,7 @@ from pyspk.kaldi.tree import Tree, encode_tree, read_tree
 from pyspk.output import Output, digest, is_present
 
 SAMPLED_UTTERANCES = 20
+LEAST_FRAMES_PER_DIMENSION = 10  # to judge a variance by
 MAX_VARIANCE_RATIO = 16  # ICA or --norm-vars changes it by a hundred, and loud noise by a few
 
 
@@ -77,9 +78,7 @@ class ModelDir:
         source = self.chain.open(data)
         if self.chain.source is None:  # without a record, their scale is all there is to go by
             sample = source.subset(data_tools.spread(source.keys, SAMPLED_UTTERANCES)).read()
-            mixtures = self.unadapted.mixtures
-            expected = mixtures.variances.mean(axis=0) + mixtures.means.var(axis=0)
-            ratio = np.median(self.chain.finish(sample).frames.var(axis=0) / expected)
+            ratio = _variance_ratio(self.chain.finish(sample).frames, self.unadapted.mixtures)
             if not 1 / MAX_VARIANCE_RATIO < ratio < MAX_VARIANCE_RATIO:
                 raise InputError(
                     f"{data.path}: the features have {ratio:.2g} times the variance that the model "
@@ -131,6 +130,16 @@ def read_transforms(directory: Path, dim: int) -> dict[str, Floats]:
         if matrix.shape not in ((dim, dim), (dim, dim + 1)) or not np.isfinite(matrix).all():
             raise InputError(f"{directory}: the transform of {name} does not fit {dim} dimensions")
     return {name: np.pad(m, ((0, 0), (0, dim + 1 - m.shape[1]))) for name, m in found.items()}
+
+
+def _variance_ratio(frames: Floats, mixtures: Mixtures) -> float:
+    """In a typical direction, since LDA spreads the energy, which ICA spares, over every axis."""
+    moving = frames[1:][(frames[1:] != frames[:-1]).any(axis=1)]
+    if len(moving) < LEAST_FRAMES_PER_DIMENSION * mixtures.dim:
+        return 1.0
+    expected = mixtures.variances.mean(axis=0) + mixtures.means.var(axis=0)
+    covariance = np.atleast_2d(np.cov(moving / np.sqrt(expected), rowvar=False))
+    return float(np.median(np.linalg.eigvalsh(covariance)))
 
 
 def _spread_in_kaldis_training(directory: Path, mixtures: Mixtures) -> SpeakerSpread | None:

@@ -7,7 +7,6 @@ step pickles each job's task into it, and the job pickles its results there in t
 import functools
 import itertools
 import logging
-import operator
 import os
 import pickle
 import shlex
@@ -15,7 +14,7 @@ import shutil
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +26,7 @@ from pyspk.cli.launcher import launch
 from pyspk.cli.logs import warnings_kept
 from pyspk.errors import InputError
 from pyspk.output import Inputs, depend_on, depend_on_unknown
-from pyspk.parallel import Held, Item, Result, Workers
+from pyspk.parallel import Held, Item, Result, Sum, Workers
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +37,9 @@ LOG_LINES_SHOWN = 15
 class _Task:
     function: Callable[[Any], Any]
     items: Sequence[Any]
+    first: int  # their position among all
     threads: int
-    adds_up: bool  # so that one sum travels, and not one for each item
+    adds_up: bool  # so that a few sums travel, and not a result for each item
 
 
 @dataclass(frozen=True)
@@ -64,15 +64,17 @@ class Cluster(Workers):
     ) -> Iterator[Result]:
         return self._round(function, items, adds_up=False)
 
-    def total(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
-        return functools.reduce(operator.add, self._round(function, items, adds_up=True))
+    def partial_sums(
+        self, function: Callable[[Item], Result], items: Sequence[Item], first: int = 0
+    ) -> Iterable[Sum]:
+        return self._round(function, items, adds_up=True)
 
     def hold(self, items: Sequence[Item]) -> Held[Item]:
         return _HeldInFiles(self, items, Path(tempfile.mkdtemp(dir=self._scratch)))
 
     def _round(
         self, function: Callable[[Item], Result], items: Sequence[Item], adds_up: bool
-    ) -> Iterator[Result]:
+    ) -> Iterator[Any]:
         if not items:
             return
         number, jobs = next(self._rounds), min(self._jobs, len(items))
@@ -82,7 +84,8 @@ class Cluster(Workers):
         folder.mkdir()
         cuts = [len(items) * job // jobs for job in range(jobs + 1)]
         for job, (first, end) in enumerate(itertools.pairwise(cuts), start=1):
-            _save(folder / f"task.{job}", _Task(function, items[first:end], self._threads, adds_up))
+            task = _Task(function, items[first:end], first, self._threads, adds_up)
+            _save(folder / f"task.{job}", task)
         logs = self._logs.with_name(f"{self._logs.name}.{number}") if number > 1 else self._logs
         self._run(folder, jobs, logs)
         for job in range(1, jobs + 1):
@@ -157,7 +160,7 @@ def _job_script(folder: Path) -> str:
     passed = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith("NUMBA_") or name.endswith("_THREADS")
+        if name.startswith(("NUMBA_", "OPENBLAS_", "MKL_")) or name.endswith("_THREADS")
     }
     passed["PYTHONPATH"] = os.pathsep.join(sys.path)
     command = ["env", *map("=".join, passed.items()), sys.executable, "-P", "-m", "pyspk"]
@@ -183,7 +186,10 @@ class RunJob(Command):
             (args.folder / f"results.{args.job}").open("wb") as file,
         ):
             work = task.function, task.items
-            for result in [workers.total(*work)] if task.adds_up else workers.map(*work):
+            results = (
+                workers.partial_sums(*work, task.first) if task.adds_up else workers.map(*work)
+            )
+            for result in results:
                 pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
         _save(args.folder / f"report.{args.job}", _Report(inputs, warnings))
         log.info("did %d parts, with %d threads", len(task.items), task.threads)

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pyspk.cli.command import Command
@@ -17,6 +17,7 @@ from pyspk.errors import InputError
 _RANGE = re.compile(r"(\w+)=(\d+)(?::(\d+))?")
 _SBATCH_NAMES = {"--num-threads": "--cpus-per-task", "--gpu": "--gpus"}
 LONGEST_PAUSE = 2.0  # seconds between looks at the jobs' status files
+FILE_SYSTEM_DELAY = 60.0  # seconds that NFS may take to show a new file
 
 _SCRIPT = """#!/usr/bin/env bash
 name={name} log={log} command={command} job=$SLURM_ARRAY_TASK_ID
@@ -25,11 +26,15 @@ mkdir -p "$(dirname "$log")"
 exec >"$log" 2>&1
 echo "# $command"
 echo "# Started on $(hostname) at $(date), as Slurm job $SLURM_JOB_ID"
-(if [ -f ./path.sh ]; then . ./path.sh; fi; eval "$command")
-status=$?
-echo "# Ended with status $status at $(date)"
-echo $status >{folder}/new.$job && mv {folder}/new.$job {folder}/status.$job
-exit $status
+finish() {{
+  echo "# Ended with status $1 at $(date)"
+  echo "$1" >{folder}/new.$job && mv {folder}/new.$job {folder}/status.$job
+  exit "$1"
+}}
+trap 'echo "# Slurm stopped the job: it was cancelled, or ran out of time"; finish 143' TERM
+(if [ -f ./path.sh ]; then . ./path.sh; fi; eval "$command") &
+wait $!
+finish $?
 """
 
 
@@ -104,20 +109,20 @@ def _submit(folder: Path, numbers: range, options: dict[str, str]) -> dict[int, 
         if (option, value) != ("--gpu", "0"):
             line += [_SBATCH_NAMES.get(option, option), value]
 
-    def finished() -> list[Path]:
-        return list(folder.glob("status.*"))
+    def pause_while(is_pending: Callable[[], bool]) -> None:
+        while is_pending() and len(list(folder.glob("status.*"))) < len(numbers):
+            time.sleep(min(0.02 + (time.monotonic() - started) / 100, LONGEST_PAUSE))
 
-    # sbatch --wait notices a job that was killed, but may take half a minute to notice any end.
+    # sbatch --wait sees every end, but up to half a minute late, and not every failure.
+    started = time.monotonic()
     with subprocess.Popen([*line, folder / "job.sh"]) as sbatch:
-        started = time.monotonic()
         try:
-            while sbatch.poll() is None and len(finished()) < len(numbers):
-                time.sleep(min(0.02 + (time.monotonic() - started) / 100, LONGEST_PAUSE))
+            pause_while(lambda: sbatch.poll() is None)
+            deadline = time.monotonic() + FILE_SYSTEM_DELAY
+            pause_while(lambda: sbatch.returncode == 0 and time.monotonic() < deadline)
         except KeyboardInterrupt:
             subprocess.run(["scancel", "--me", "--name", name])
             raise
         finally:
             sbatch.terminate()
-    if sbatch.returncode == 0:  # the files may be slow to show on a network's file system
-        return dict.fromkeys(numbers, 0)
-    return {int(path.suffix[1:]): int(path.read_text()) for path in finished()}
+    return {int(path.suffix[1:]): int(path.read_text()) for path in folder.glob("status.*")}
