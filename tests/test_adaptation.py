@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import fails, feature_dir, features_of, succeeds
+from helpers import assert_tables_close, fails, feature_dir, features_of, succeeds
 
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.search import Aligner
@@ -92,6 +92,18 @@ def test_apply_ica_interpolates_between_w_si_and_w_sd(data, exp, tmp_path):
     for key, frames in itertools.islice(features_of(source).items(), 0, None, 20):
         frames[:, 1:] -= frames[:, 1:].mean(axis=0)
         np.testing.assert_allclose(transformed[key], frames @ w_smooth[key[:3]].T, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [[], ["--cmvn-scope", "utterance"], ["--cmvn-opts", "--norm-vars=true --skip-dims=0"]],
+)
+def test_going_back_to_cepstra_at_alpha_0_changes_nothing(data, options):
+    succeeds("subset-data-dir", data / "mfcc/clean", 60, "source")
+    succeeds("compute-cmvn-stats", "source")
+    succeeds("train-ica", *options, "source", "ica")
+    succeeds("apply-ica", "--alpha", 0, "--back-to-cepstra", "source", "ica", "back")
+    assert_tables_close(features_of("back"), features_of("source"), 1e-4)
 
 
 def test_ica_is_refused_for_a_model_trained_without_it(data, exp):

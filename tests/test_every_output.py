@@ -5,7 +5,8 @@ from fnmatch import fnmatch
 
 import numpy as np
 import pytest
-from helpers import shell_blocks
+import soundfile
+from helpers import shell_blocks, voiced
 
 from pyspk.kaldi.table import read_archive, read_table
 from pyspk.kaldi.text import read_keyed
@@ -19,10 +20,10 @@ OBJECTS = {
     "*.mat": "copy-matrix file -",
     "*.fst": "fstcopy ark:<(printf 'key '; cat file) ark:-",
     "*.fst.txt": "fstcompile file",
-    "mfcc.conf": "compute-mfcc-feats --config=file --help",
-    "cmvn_opts": "apply-cmvn $(cat file) --help",
-    "delta_opts": "add-deltas $(cat file) --help",
-    "splice_opts": "splice-feats $(cat file) --help",
+    "mfcc.conf": "compute-mfcc-feats --config=file 'scp:echo a a.wav |' ark:-",
+    "cmvn_opts": "apply-cmvn $(cat file) 'ark:compute-cmvn-stats ark:x ark:- |' ark:x ark:-",
+    "delta_opts": "add-deltas $(cat file) ark:x ark:-",
+    "splice_opts": "splice-feats $(cat file) ark:x ark:-",
 }
 TABLES = {
     "ali.*.gz": "copy-int-vector 'ark:gunzip -c file |'",
@@ -39,6 +40,8 @@ def test_every_file_is_plain_text_or_opens_in_kaldi(kaldi, demo, tmp_path):
     folders = [demo / "exp", *(demo / "data/demo").iterdir()]
     paths = [p for f in folders if f.name != "corpus" for p in f.rglob("*") if p.is_file()]
     seen, used = set(), set()
+    (tmp_path / "x").write_text("a [\n 1 2\n 3 5 ]\n")
+    soundfile.write(tmp_path / "a.wav", voiced(0), 8000)
     for path in paths:
         content = path.read_bytes()
         if path.suffix == ".wav" or content in seen:

@@ -185,6 +185,29 @@ def test_other_feature_chains_of_kaldis(home, run, files, pipeline, tmp_path):
     assert_tables_close(dict(found.items()), dict(read_archive(tmp_path / "theirs")), 2e-3)
 
 
+def test_we_and_kaldi_take_turns_in_one_directory(home, run):
+    run("""
+        cp -a exp/tri3 exp/used
+        spk/align_si.sh data/adapt data/lang exp/tri_ica exp/used
+        spk/mkgraph.sh data/lang exp/used exp/used/graph""")
+    left = {path.name for path in home.glob("exp/used/*")}
+    assert {"ali.1.gz", "final.occs"} <= left and not {"ali.2.gz", "trans.1", "trans.2"} & left
+    assert (home / "exp/used/.backup/trans.2").exists()
+    run("""
+        cp exp/tri1/{final.mdl,tree} exp/used
+        utils/mkgraph.sh data/lang exp/used exp/used/graph""")
+    assert "delete chain.json" in fails("decode", "exp/used/graph", "data/test", "exp/used/x")
+    run("rm exp/used/{chain.json,final.mat,cmvn_opts}")
+    assert ours(home, "used") == ours(home, "tri1")
+
+
+def test_our_model_on_kaldis_features_refuses_others_that_lost_their_record(home, run):
+    run("""
+        spk/apply_ica.sh data/test exp/ica lost
+        copy-feats scp:lost/feats.scp ark,scp:lost/copy.ark,copy.scp; mv copy.scp lost/feats.scp""")
+    assert "ICA included" in fails("decode", "exp/tri_ica/graph", "lost", "exp/tri_ica/x")
+
+
 def test_what_we_cannot_follow_is_refused(home, tmp_path):
     model = shutil.copytree(home / "exp/tri_ica", tmp_path / "model")
     command = ("decode", model / "graph", "data/test", model / "x")

@@ -5,7 +5,9 @@ import itertools
 import operator
 import os
 import re
+import select
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -153,6 +155,27 @@ def test_what_jobs_read_and_warn_of_reaches_the_step(demo, tmp_path):
     assert "warning: rejected in every trial: a-2" in succeeds(*verify, source, "trials", "out")
 
 
+def test_a_data_directorys_name_stays_text(tmp_path):
+    source = audio_dir(tmp_path / "it's a JOB$(touch ran)", rate=16000)
+    succeeds("make-mfcc", "--nj", 2, "--cmd", LAUNCHER, source)
+    assert len(features_of(source)) == 3 and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_stopping_a_step_stops_its_jobs(tmp_path, stop):
+    os.mkfifo(tmp_path / "fifo")
+    files = {"utt2spk": "a a\n", "wav.scp": "a sleep 60 > fifo |\n"}
+    source = write_files(tmp_path / "source", files)
+    # It is open while the job's command lives.
+    with (
+        subprocess.Popen([PYSPK, "make-mfcc", "--cmd", LAUNCHER, source]) as step,
+        open("fifo") as fifo,
+    ):
+        step.send_signal(stop)
+        assert select.select([fifo], [], [], 20)[0] and step.wait() == 130
+    assert not list(source.glob(".pyspk/scratch/*"))
+
+
 def test_a_failed_job_fails_the_step_with_the_end_of_its_log(tmp_path):
     source = audio_dir(tmp_path / "source", rate=16000)
     (source / "b-1.wav").unlink()
@@ -207,8 +230,8 @@ def test_the_recipe_on_slurm_gives_the_results_of_threads(slurm, demo, tmp_path)
 def test_the_slurm_launcher_keeps_kaldis_contract(slurm, tmp_path):
     checks = f"""
         launch={ROOT}/utils/slurm.sh
-        $launch -p main N=2:4 --max-jobs-run 2 --num-threads 2 --gpu 0 log/a.N.log \\
-          echo 'N  $LC_ALL $SLURM_CPUS_PER_TASK' \\| tr C c
+        $launch -p main --nice=1 --no-requeue N=2:4 --max-jobs-run 2 --num-threads 2 --gpu 0 \\
+          log/a.N.log echo 'N  $LC_ALL $SLURM_CPUS_PER_TASK' \\| tr C c
         ! $launch JOB=1:3 log/b.JOB.log test JOB != 2 2>failed || exit 1
         ! $launch --partition none log/c.log true 2>refused || exit 1
         ! $launch log/d.log sleep 1 \\; scancel '$SLURM_JOB_ID' \\; sleep 9 2>killed || exit 1
@@ -221,7 +244,7 @@ def test_the_slurm_launcher_keeps_kaldis_contract(slurm, tmp_path):
         True
     ] * 3
     assert "1 of 3 jobs failed; see log/b.2.log" in (tmp_path / "failed").read_text()
-    assert "partition" in (tmp_path / "refused").read_text()
+    assert "Slurm refused the jobs" in (tmp_path / "refused").read_text()
     assert "1 of 1 jobs failed" in (tmp_path / "killed").read_text()
     assert "Slurm stopped the job" in (tmp_path / "log/d.log").read_text()
-    assert (tmp_path / "left").read_text() == "" and not list(tmp_path.glob("log/slurm-*"))
+    assert (tmp_path / "left").read_text() == "" and not list(tmp_path.glob("log/pyspk-*"))

@@ -265,9 +265,9 @@ def test_a_store_keeps_its_own_background(take, trained, tmp_path, monkeypatch):
 
 def test_foreign_stores_and_backgrounds_are_refused(verifier, take, tmp_path):
     sqlite3.connect("store/voiceprints.sqlite").execute(
-        "PRAGMA user_version = 2"
+        "PRAGMA user_version = 3"
     ).connection.close()
-    assert "format version 2" in fails("list", "--store", "store")
+    assert "format version 3" in fails("list", "--store", "store")
     file = io.BytesIO()
     np.savez(file, header=np.array([print], object))
     (tmp_path / "background.ark").write_bytes(file.getvalue())

@@ -13,7 +13,7 @@ from pyspk.errors import InputError, concerning
 from pyspk.kaldi.fst import EPSILON, Fst, encode_fst, read_fst
 from pyspk.kaldi.lang import Lang, Pronunciation
 from pyspk.kaldi.text import format_rows, format_symbols, read_integers, read_symbols
-from pyspk.output import Output, is_present, read_bytes
+from pyspk.output import Output, digest, is_present, read_bytes
 from pyspk.records import format_record, read_record
 
 RECORD = "graph.json"
@@ -31,8 +31,10 @@ class GraphDir:
         if not is_present(directory / "HCLG.fst"):
             raise InputError(f"{directory} has no HCLG.fst; utils/mkgraph.sh makes one")
         if is_present(directory / RECORD):
-            record = read_record(directory / RECORD, "utils/mkgraph.sh", "states")
-            if record["states"] != model_dir.states_digest():
+            record = read_record(directory / RECORD, "utils/mkgraph.sh", "states", "graph")
+            # The record says nothing about a graph that Kaldi has since put in place of ours.
+            is_other = record["states"] != model_dir.states_digest()
+            if is_other and record["graph"] == digest(read_bytes(directory / "HCLG.fst")):
                 raise InputError(
                     f"{directory} was made for another model; run utils/mkgraph.sh again"
                 )
@@ -54,7 +56,7 @@ class GraphDir:
 def write_graph(
     output: Output, graph: Fst, lang_dir: Path, lang: Lang, model_dir: ModelDir
 ) -> None:
-    output.write("HCLG.fst", encode_fst(graph))
+    output.write("HCLG.fst", content := encode_fst(graph))
     output.write("words.txt", format_symbols(lang.words))
     output.write("phones.txt", format_symbols(lang.phones))
     lexicon = {EPSILON: [(lang.optional_silence,)], **lang.pronunciations}
@@ -65,4 +67,6 @@ def write_graph(
     for path in (lang_dir / "phones").glob("*"):
         if path.stem in ("silence", "optional_silence", "disambig", "word_boundary"):
             output.write(path.relative_to(lang_dir), read_bytes(path))
-    output.write(RECORD, format_record({"states": model_dir.states_digest()}))
+    output.write(
+        RECORD, format_record({"states": model_dir.states_digest(), "graph": digest(content)})
+    )

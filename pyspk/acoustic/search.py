@@ -159,7 +159,7 @@ class Decoder:
             raise InputError("the acoustic scale and the beam must be above 0")
 
     def decode(self, mixtures: Mixtures, utterances: Utterances) -> dict[str, Hypothesis | None]:
-        """Each utterance's best path, or None where it is too short for any."""
+        """Each utterance's best path, or None where it has none, as when it is too short."""
         graph, hypotheses = self.graph, {}
         for batch in graph.batches(utterances):
             arcs, offsets, costs = graph.best_paths(

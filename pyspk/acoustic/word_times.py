@@ -35,7 +35,9 @@ def word_frames(
         reached = list(spans[-1])
     complete = [end for end in reached if len(phones) in (end, *ends(EPSILON, end))]
     if not complete:
-        raise InputError("the graph's phones/align_lexicon.int does not spell its words")
+        raise InputError(
+            "the graph is for another model, or its align_lexicon.int does not spell its words"
+        )
     end, times = complete[0], []
     for span in reversed(spans):
         after, at = span[end]

@@ -10,7 +10,7 @@ from pyspk.cli.search_options import add_silence_boost
 from pyspk.cli.step import ParallelStep, require_new_directory
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import read_lang
-from pyspk.output import Output
+from pyspk.output import Output, is_present, read_bytes
 from pyspk.parallel import Workers
 
 
@@ -33,5 +33,7 @@ class AlignSi(ParallelStep):
         aligner = Aligner(model_dir.compiler(lang), args.boost_silence)
         alignments = align_source(aligner, model_dir, model_dir.open(data), transcripts, workers)
         model_dir.write(output)
+        if is_present(occupancies := args.model_dir / "final.occs"):
+            output.write(occupancies.name, read_bytes(occupancies))
         write_alignments(output, alignments)
         return f"aligned {len(alignments)} utterances"

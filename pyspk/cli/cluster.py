@@ -22,7 +22,7 @@ from typing import Any
 
 from pyspk import kernels
 from pyspk.cli.command import Command
-from pyspk.cli.launcher import launch
+from pyspk.cli.launcher import launch, plain_logs
 from pyspk.cli.logs import warnings_kept
 from pyspk.errors import InputError
 from pyspk.output import Inputs, depend_on, depend_on_unknown
@@ -126,7 +126,7 @@ def open_cluster(
     """Job J's log is `<logs>.J.log`, or from the second round R on, `<logs>.R.J.log`."""
     logs.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=scratch, prefix="jobs-", ignore_cleanup_errors=True) as to:
-        yield Cluster(launcher, jobs, threads, logs, Path(to).resolve())
+        yield Cluster(launcher, jobs, threads, plain_logs(logs), Path(to).resolve())
 
 
 class _HeldInFiles(Held[Item]):

@@ -63,7 +63,7 @@ class Decode(ParallelStep):
         work = partial(_decode_speaker, model_dir, decoder, graph_dir.lexicon)
         found = {key: heard for part in workers.map(work, tasks, "decoding") for key, heard in part}
         if failed := [key for key in data.utt2spk if key not in found]:
-            log.warning("too short for any word, and left empty: %s", listing(failed))
+            log.warning("no path reaches the end of the graph, so left empty: %s", listing(failed))
         hypotheses: dict[str, list[str]] = {key: [] for key in failed}
         hypotheses |= {key: [graph_dir.words[w] for w in best.words] for key, best in found.items()}
         output.write("hyp.txt", format_transcripts(hypotheses))

@@ -5,7 +5,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from pyspk.acoustic.model_dir import ModelDir
+from pyspk.acoustic.model_dir import ModelDir, supersede_job_files
 from pyspk.adaptation.adapt_dir import kaldi_transforms, read_speakers, write_transforms
 from pyspk.adaptation.speaker import Speaker
 from pyspk.cli import arguments
@@ -45,6 +45,7 @@ class ExportTransforms(Step):
         if unadapted:
             log.warning("no adaptation for %s: they get a neutral transform", listing(unadapted))
         write_transforms(output, "trans.1", transforms.items())
+        supersede_job_files(output)
         output.write("num_jobs", "1\n")
         if normalised := _normalised_for_kaldi(output, data, chain, DATA):
             normalised.write(output, DATA)

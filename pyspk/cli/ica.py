@@ -72,7 +72,9 @@ class ApplyIca(ParallelStep):
             "--alpha", type=arguments.fraction, default=0.25, help="0 is W_SI, 1 is W_SD"
         )
         arguments.add_switch(
-            parser, "--back-to-cepstra", "apply inv(W_SI) W_smooth, for a model trained without ICA"
+            parser,
+            "--back-to-cepstra",
+            "apply inv(W_SI) W_smooth and undo the normalisation, for a model trained without ICA",
         )
         arguments.add_directories(parser, "data", "ica-dir", out="out-data")
 
@@ -118,7 +120,8 @@ def _transform_speaker(
     statics = source.read()
     w_smooth = learn_w_smooth(statics.frames, w_si, alpha)
     matrix = back_to_cepstra(w_si, w_smooth) if goes_back else w_smooth
-    return statics.with_frames(statics.frames @ matrix.T), matrix, w_smooth is w_si
+    features = statics.with_frames(statics.frames @ matrix.T)
+    return source.unnormalised(features) if goes_back else features, matrix, w_smooth is w_si
 
 
 def warn_of_unused_alpha(speakers: list[str]) -> None:

@@ -9,7 +9,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pyspk.errors import InputError
@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 THIS_MACHINE = "run.pl"
 # Launchers paste their arguments into a shell line, unquoted, and replace JOB wherever it is.
-_PLAIN_PATH = re.compile(r"(?!.*JOB)[\w./+@-]+", re.ASCII)
+_MISREAD = re.compile(r"JOB|[^\w./+@-]", re.ASCII)
+_STOPS = (signal.SIGTERM, signal.SIGHUP)
 
 
 def launcher_words(cmd: str) -> list[str] | None:
@@ -28,13 +29,17 @@ def launcher_words(cmd: str) -> list[str] | None:
     except ValueError:
         raise InputError(f"--cmd is empty, or has an unclosed quote: {cmd!r}") from None
     is_there = shutil.which(program) is not None
-    if [program, *options] == [THIS_MACHINE] or (
-        Path(program).name == THIS_MACHINE and not is_there
+    if cmd.strip() == THIS_MACHINE or (
+        program.removeprefix("utils/") == THIS_MACHINE and not is_there
     ):
         return None
     if not is_there:
         raise InputError(f"--cmd: cannot find the launcher {program}")
     return [program, *options]
+
+
+def plain_logs(logs: Path) -> Path:
+    return logs.with_name(_MISREAD.sub("_", logs.name))
 
 
 def launch(launcher: Sequence[str], jobs: int, logs: Path, script: Path) -> tuple[int, str]:
@@ -44,24 +49,35 @@ def launch(launcher: Sequence[str], jobs: int, logs: Path, script: Path) -> tupl
         line += ["bash", f"{script_dir}/{script.name}", "JOB"]
         log.debug("%s", shlex.join(line))
         process = subprocess.Popen(
-            line, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            line,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            process_group=0,
         )
-        with process, stopping_cleanly():
+        with stopping_cleanly():
             try:
                 said = process.communicate()[0].decode(errors="replace").strip()
-            finally:
-                process.terminate()  # and not kill: it may have queued jobs to cancel
+            except KeyboardInterrupt:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)  # which lets it cancel queued jobs
+                process.communicate()
+                raise
     return process.returncode, said
 
 
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """Within the block, `kill` unwinds the stack as Ctrl-C does."""
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Within the block, `kill` and a hang-up unwind the stack as Ctrl-C does."""
+    usual = {stop: signal.getsignal(stop) for stop in _STOPS}
+    for stop, handler in usual.items():
+        if handler == signal.SIG_DFL:  # and not ignored, as under nohup
+            signal.signal(stop, signal.default_int_handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        for stop, handler in usual.items():
+            signal.signal(stop, handler)
 
 
 @contextmanager
@@ -70,7 +86,7 @@ def _plain_name(directory: Path) -> Iterator[str]:
     directory = directory.resolve()
     is_below = directory.is_relative_to(Path.cwd())
     name = f"./{directory.relative_to(Path.cwd())}" if is_below else str(directory)
-    if _PLAIN_PATH.fullmatch(name):
+    if not _MISREAD.search(name):
         yield name
         return
     link = f"./.pyspk-{secrets.token_hex(6)}"

@@ -41,8 +41,8 @@ finish $?
 class Slurm(Command):
     """Runs a command as a Slurm job array and waits for it, with the arguments of Kaldi's run.pl.
 
-    JOB in the log's name and in the command becomes each job's number. An option takes one value,
-    and goes to sbatch. Kaldi's --num-threads, --gpu and --max-jobs-run are translated.
+    JOB in the log's name and in the command becomes each job's number. Options go to sbatch.
+    Kaldi's --num-threads, --gpu and --max-jobs-run are translated.
 
     Example: steps/make_mfcc.sh --nj 20 --cmd "utils/slurm.sh --mem 2G -p short" data/train
              utils/slurm.sh JOB=1:4 exp/log/hello.JOB.log echo I am JOB
@@ -53,13 +53,15 @@ class Slurm(Command):
 
     def parse(self, arguments: Sequence[str]) -> Namespace:
         """Options that only sbatch knows have values, which argparse would take for the log."""
-        words, options, jobs = list(arguments), {}, None
+        words, jobs = list(arguments), None
+        options: list[list[str]] = []
         while len(words) > 1:
             if jobs is None and (jobs := _RANGE.fullmatch(words[0])):
                 del words[0]
             elif words[0].startswith("-"):
-                name, has_value, value = words.pop(0).partition("=")
-                options[name] = value if has_value else words.pop(0)
+                option = words.pop(0)
+                is_whole = "=" in option or words[0].startswith("-") or _RANGE.fullmatch(words[0])
+                options.append([option] if is_whole else [option, words.pop(0)])
             else:
                 break
         if len(words) < 2:
@@ -78,13 +80,15 @@ class Slurm(Command):
             raise InputError("sbatch is not on the PATH; is this a Slurm cluster?")
         shared = Path(log.partition(args.name)[0] + "_" if args.name else log).parent
         shared.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=shared, prefix="slurm-") as name, stopping_cleanly():
+        with tempfile.TemporaryDirectory(dir=shared, prefix="pyspk-") as name, stopping_cleanly():
             folder = Path(name).resolve()
             fields = {"name": args.name, "log": log, "command": _shell_line(command)}
             fields["folder"] = str(folder)
             script = _SCRIPT.format(**{key: shlex.quote(text) for key, text in fields.items()})
             (folder / "job.sh").write_text(script)
             statuses = _submit(folder, args.numbers, args.options)
+        if not statuses:
+            raise InputError("Slurm refused the jobs, or let none of them finish")
         if failed := [job for job in args.numbers if statuses.get(job) != 0]:
             first = log.replace(args.name, str(failed[0])) if args.name else log
             raise InputError(f"{len(failed)} of {len(args.numbers)} jobs failed; see {first}")
@@ -99,15 +103,25 @@ def _shell_line(words: Sequence[str]) -> str:
     )
 
 
-def _submit(folder: Path, numbers: range, options: dict[str, str]) -> dict[int, int]:
+def _sbatch_line(name: str, numbers: range, options: Sequence[Sequence[str]]) -> list[str]:
+    array = f"{numbers[0]}-{numbers[-1]}"
+    passed: list[str] = []
+    for option in options:
+        key, _, value = "=".join(option).partition("=")
+        if key == "--max-jobs-run":
+            array += f"%{value}"
+        elif key in ("-J", "--job-name"):
+            raise InputError(f"{key} is not supported: the launcher names its jobs")
+        elif (key, value) != ("--gpu", "0"):
+            passed += [_SBATCH_NAMES[key], value] if key in _SBATCH_NAMES else option
+    ours = ["--wait", "--quiet", "--output=/dev/null", "--array", array, "--job-name", name]
+    return ["sbatch", *ours, *passed]
+
+
+def _submit(folder: Path, numbers: range, options: Sequence[Sequence[str]]) -> dict[int, int]:
     """The exit status of each job that Slurm let finish."""
-    limit = options.pop("--max-jobs-run", None)
-    array = f"{numbers[0]}-{numbers[-1]}" + (f"%{limit}" if limit else "")
-    name = options.pop("--job-name", options.pop("-J", "pyspk")) + folder.name.removeprefix("slurm")
-    line = ["sbatch", "--wait", "--quiet", "--output=/dev/null", "--array", array, "-J", name]
-    for option, value in options.items():
-        if (option, value) != ("--gpu", "0"):
-            line += [_SBATCH_NAMES.get(option, option), value]
+    name = folder.name
+    line = _sbatch_line(name, numbers, options)
 
     def pause_while(is_pending: Callable[[], bool]) -> None:
         while is_pending() and len(list(folder.glob("status.*"))) < len(numbers):

@@ -26,11 +26,12 @@ def write_chain(output: Output, chain: FeatureChain) -> None:
     """For a directory without a model: one with a model has its own chain, which must stay."""
     if (output.directory / "final.mdl").exists():
         raise InputError(f"{output.directory} holds a model; write to another directory")
-    _write_record(output, chain, Path())
+    _write_record(output, chain, None, Path())
 
 
-def write_model_chain(output: Output, chain: FeatureChain, folder: Path) -> None:
-    _write_record(output, chain, folder)
+def write_model_chain(output: Output, chain: FeatureChain, states: str, folder: Path) -> None:
+    """`states` names the model, so that one which another tool puts in its place is noticed."""
+    _write_record(output, chain, states, folder)
     others = ("ica.mat", "projection.mat", "final.mat", "splice_opts", "delta_opts")
     output.supersede(str(folder / name) for name in others)
     if projection := chain.folded().projection:
@@ -40,8 +41,9 @@ def write_model_chain(output: Output, chain: FeatureChain, folder: Path) -> None
         output.write(folder / "delta_opts", chain.deltas.kaldi_options() + "\n")
 
 
-def _write_record(output: Output, chain: FeatureChain, folder: Path) -> None:
+def _write_record(output: Output, chain: FeatureChain, states: str | None, folder: Path) -> None:
     fields = {
+        "states": states,
         "features": chain.source,
         "dim": chain.dim,
         "normalisation": dataclasses.asdict(chain.normalisation),
@@ -76,15 +78,17 @@ def read_chain(directory: Path) -> FeatureChain:
     return FeatureChain(fields["features"], dim, normalisation, w_si, projection, own_ica, deltas)
 
 
-def read_model_chain(directory: Path, model_dim: int) -> FeatureChain:
+def read_model_chain(directory: Path, model_dim: int, states: str) -> FeatureChain:
     """Our record, or in a directory of Kaldi's, what its steps/decode.sh would do."""
     theirs = _read_kaldi_files(directory, model_dim)
-    chain = read_chain(directory) if is_present(directory / RECORD) else theirs
-    if chain is not theirs and not _is_same_to_kaldi(chain.folded(), theirs):
-        raise InputError(
-            f"{directory}: {RECORD} disagrees with final.mat or the *_opts files. "
-            f"If Kaldi trained this model, delete {RECORD}"
-        )
+    chain = theirs
+    if is_present(directory / RECORD):
+        chain, made_for = read_chain(directory), read_record(directory / RECORD, "").get("states")
+        if made_for != states or not _is_same_to_kaldi(chain.folded(), theirs):
+            raise InputError(
+                f"{directory}: {RECORD} disagrees with the tree, final.mat or the *_opts files. "
+                f"If Kaldi trained this model, delete {RECORD}"
+            )
     if chain.output_dim != model_dim:
         raise InputError(
             f"{directory}: features have {chain.output_dim} dimensions, not {model_dim}"

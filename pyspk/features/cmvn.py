@@ -50,14 +50,26 @@ def cmvn_statistics(frames: Floats) -> Floats:
 
 def apply_cmvn(utterances: Utterances, statistics: Floats, options: Normalisation) -> Utterances:
     """Normalises utterance i by `statistics[i]`."""
-    skipped = list(options.skip_dims)
-    if max(skipped, default=0) >= utterances.dim:
-        raise InputError(f"--skip-dims names a column beyond the {utterances.dim} that there are")
+    means, deviations = _moments(statistics, options)
+    frames = utterances.frames - np.repeat(means, utterances.lengths, axis=0)
+    if options.norm_vars:
+        frames /= np.repeat(deviations, utterances.lengths, axis=0)
+    return utterances.with_frames(frames)
+
+
+def undo_cmvn(utterances: Utterances, statistics: Floats, options: Normalisation) -> Utterances:
+    means, deviations = (np.repeat(m, utterances.lengths, 0) for m in _moments(statistics, options))
+    return utterances.with_frames(
+        utterances.frames * (deviations if options.norm_vars else 1) + means
+    )
+
+
+def _moments(statistics: Floats, options: Normalisation) -> tuple[Floats, Floats]:
+    skipped, dim = list(options.skip_dims), statistics.shape[2] - 1
+    if max(skipped, default=0) >= dim:
+        raise InputError(f"--skip-dims names a column beyond the {dim} that there are")
     counts = statistics[:, 0, -1:]
     means = statistics[:, 0, :-1] / counts
     variances = np.maximum(statistics[:, 1, :-1] / counts - means**2, VARIANCE_FLOOR)
     means[:, skipped], variances[:, skipped] = 0.0, 1.0
-    frames = utterances.frames - np.repeat(means.astype(np.float32), utterances.lengths, axis=0)
-    if options.norm_vars:
-        frames /= np.repeat(np.sqrt(variances, dtype=np.float32), utterances.lengths, axis=0)
-    return utterances.with_frames(frames)
+    return means.astype(np.float32), np.sqrt(variances, dtype=np.float32)

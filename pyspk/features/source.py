@@ -11,7 +11,7 @@ import numpy as np
 
 from pyspk.arrays import Floats, Utterances, offsets_of
 from pyspk.errors import InputError
-from pyspk.features.cmvn import Normalisation, apply_cmvn, cmvn_statistics
+from pyspk.features.cmvn import Normalisation, apply_cmvn, cmvn_statistics, undo_cmvn
 from pyspk.features.provenance import Description, require_match
 from pyspk.kaldi.data_dir import DataDir, group_by_value
 from pyspk.kaldi.data_tools import split_evenly
@@ -93,20 +93,29 @@ class FeatureSource:
 
     def read(self) -> Utterances:
         """The normalised features."""
-        features, options = Utterances.stack(dict(self.iterate())), self.normalisation
-        if not options.norm_means:
+        stored, options = Utterances.stack(dict(self.iterate())), self.normalisation
+        return (
+            apply_cmvn(stored, self._statistics(stored), options) if options.norm_means else stored
+        )
+
+    def unnormalised(self, features: Utterances) -> Utterances:
+        """Gives changed features the mean and the scale that `read` took from them."""
+        if not self.normalisation.norm_means:
             return features
-        if options.scope == "utterance":
-            statistics = [cmvn_statistics(frames) for _, frames in features.items()]
-        else:
-            by_speaker = dict(self._speaker_statistics())
-            statistics = [by_speaker[self.utt2spk[key]] for key in features.keys]
-        return apply_cmvn(features, np.array(statistics, np.float64), options)
+        statistics = self._statistics(Utterances.stack(dict(self.iterate())))
+        return undo_cmvn(features, statistics, self.normalisation)
 
     def speaker_rows(self, features: Utterances) -> dict[str, slice]:
         """Each speaker's part of the frames that `read` gives."""
         edges = features.offsets[offsets_of(list(map(len, self.spk2utt.values())))]
         return {name: slice(edges[i], edges[i + 1]) for i, name in enumerate(self.spk2utt)}
+
+    def _statistics(self, stored: Utterances) -> Floats:
+        """For each utterance."""
+        if self.normalisation.scope == "utterance":
+            return np.array([cmvn_statistics(frames) for _, frames in stored.items()])
+        by_speaker = dict(self._speaker_statistics())
+        return np.array([by_speaker[self.utt2spk[key]] for key in stored.keys], np.float64)
 
     def _speaker_statistics(self) -> Iterator[tuple[str, Floats]]:
         for speaker, matrix in read_locations(self.cmvn):

@@ -156,8 +156,9 @@ def viterbi(
     """The best path of each utterance `loglikes[offsets[i] : offsets[i + 1]]`.
 
     Returns all paths' arcs, the offset of each path among them, and each path's cost. Where the
-    beam or `max_active` (0 is no limit) loses every complete path, the search is repeated without
-    them; where none exists, the path is empty and its cost infinite.
+    beam loses every complete path the search is repeated with a wider one, and then with none.
+    `max_active` always holds, unless it is 0. Where no path is found, it is empty and its cost
+    infinite.
     """
     num_utterances = len(offsets) - 1
     has_epsilons = False
@@ -169,10 +170,10 @@ def viterbi(
     path_costs = np.empty(num_utterances)
     for i in range(num_utterances):
         frames = loglikes[offsets[i] : offsets[i + 1]]
-        for width, most in ((beam, max_active), (np.inf, 0)):
+        for width in (beam, 3 * beam, np.inf):
             tokens, winner, path_costs[i] = _best_token(
                 frames, first_arc, target, column, cost, final_cost, start, has_epsilons,
-                acoustic_scale, width, most, tokens,
+                acoustic_scale, width, max_active, tokens,
             )  # fmt: skip
             if winner >= 0:
                 break

@@ -15,7 +15,7 @@ from pyspk.verification.background import Background
 from pyspk.verification.voiceprint import Voiceprint
 
 FILE_NAME = "voiceprints.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOCK_TIMEOUT_SECONDS = 60
 MAX_ID_LENGTH = 256
 _SCHEMA = (
