@@ -50,6 +50,10 @@ class Workers:
         (result,) = self.map(function, [item])
         return result
 
+    def unthreaded(self) -> "Workers":
+        """For work that is mostly Python, which threads would only slow down."""
+        return Workers()
+
     def hold(self, items: Sequence[Item]) -> "Held[Item]":
         return Held(self, items)
 

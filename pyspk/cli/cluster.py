@@ -69,6 +69,9 @@ class Cluster(Workers):
     ) -> Iterable[Sum]:
         return self._round(function, items, adds_up=True)
 
+    def unthreaded(self) -> Workers:
+        return self
+
     def hold(self, items: Sequence[Item]) -> Held[Item]:
         return _HeldInFiles(self, items, Path(tempfile.mkdtemp(dir=self._scratch)))
 

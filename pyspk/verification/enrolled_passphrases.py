@@ -43,7 +43,8 @@ class EnrolledPassphrases(Enrolled):
             map(source.subset, groups.values()),
         )
         models, cuts, flat = {}, {}, []
-        for name, found in zip(groups, workers.map(work, [*sources], "enrolling"), strict=True):
+        results = workers.unthreaded().map(work, [*sources], "enrolling")
+        for name, found in zip(groups, results, strict=True):
             models[name], boundaries, without_speech = found
             cuts.update(boundaries)
             flat += without_speech
