@@ -64,7 +64,8 @@ class Ablation:
                 for commands in zip(*map(self._steps, [training] * 3, FOLDS, homes), strict=True):
                     run(list(commands))
             else:
-                ignore = shutil.ignore_patterns("speaker_prior.ark", "adapt_*", "decode_*", "ab*")
+                priors = ("speaker_prior.ark", "trans.1")  # the second would serve for the first
+                ignore = shutil.ignore_patterns(*priors, "adapt_*", "decode_*", "ab*")
                 for home, model in zip(homes, self.models[Training()], strict=True):
                     shutil.copytree(model, home / "final", ignore=ignore, dirs_exist_ok=True)
             self.models[training] = [home / "final" for home in homes]
