@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pyspk.acoustic.model_dir import ModelDir
-from pyspk.acoustic.search import Aligner, align, require_aligned
+from pyspk.acoustic.search import Aligner, require_aligned
 from pyspk.arrays import Ints, offsets_of
 from pyspk.errors import InputError, concerning
 from pyspk.features.source import FeatureSource
@@ -38,7 +38,7 @@ def _align_part(
     aligner: Aligner, model_dir: ModelDir, part: tuple[FeatureSource, Sequence[Transcript]]
 ) -> list[tuple[str, Ints]]:
     features = model_dir.chain.finish(part[0].read())
-    alignment, _ = align(aligner.boosted(model_dir.unadapted), features, aligner.graphs(part[1]))
+    alignment, _ = aligner.try_align(model_dir.unadapted, features, aligner.graphs(part[1]))
     return features.split(alignment)
 
 

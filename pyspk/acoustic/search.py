@@ -84,9 +84,37 @@ class Aligner:
         self, model: AcousticModel, utterances: Utterances, transcripts: Sequence[Transcript]
     ) -> Ints:
         """One transition-id for each row of `utterances.frames`."""
-        alignment, failed = align(self.boosted(model), utterances, self.graphs(transcripts))
+        alignment, failed = self.try_align(model, utterances, self.graphs(transcripts))
         require_aligned(failed)
         return alignment
+
+    def try_align(
+        self, model: AcousticModel, utterances: Utterances, graphs: Sequence[SearchGraph]
+    ) -> tuple[Ints, list[str]]:
+        """A transition-id for each frame, and the utterances that have no path: theirs are 0."""
+        model = self._boosted(model)
+        members: dict[SearchGraph, list[int]] = {}
+        for index, graph in enumerate(graphs):
+            members.setdefault(graph, []).append(index)
+        order = list(itertools.chain.from_iterable(members.values()))
+        ordered, end = utterances.select(order), 0
+        costs = model.transitions.costs(TRANSITION_SCALE, SELF_LOOP_SCALE).astype(np.float32)
+        parts: list[Ints] = []
+        failed: list[str] = []
+        for graph, indices in members.items():
+            first, end = end, end + len(indices)
+            for batch in graph.batches(ordered.span(first, end)):
+                arcs, _, path_costs = graph.best_paths(
+                    batch, model.mixtures, ACOUSTIC_SCALE, ALIGNMENT_BEAM, transition_costs=costs
+                )
+                parts.append(graph.transition_ids.take(arcs))
+                if len(arcs) < len(batch.frames):
+                    failed += itertools.compress(batch.keys, np.isinf(path_costs))
+        if failed:
+            order = [index for index in order if utterances.keys[index] not in failed]
+        alignment = np.zeros(len(utterances.frames), np.int32)
+        alignment[utterances.rows(order)] = np.concatenate(parts)
+        return alignment, failed
 
     def graphs(self, transcripts: Sequence[Transcript]) -> list[SearchGraph]:
         for transcript in transcripts:
@@ -95,7 +123,7 @@ class Aligner:
                 self._graphs.setdefault(transcript, SearchGraph(fst, self._compiler.transitions))
         return [self._graphs[transcript] for transcript in transcripts]
 
-    def boosted(self, model: AcousticModel) -> AcousticModel:
+    def _boosted(self, model: AcousticModel) -> AcousticModel:
         """With the optional silence made likelier, as by Kaldi's gmm-boost-silence."""
         if self._silence_boost == 1:
             return model
@@ -105,33 +133,6 @@ class Aligner:
             np.isin(mixtures.pdfs, silent), self._silence_boost, 1
         )
         return replace(model, mixtures=replace(mixtures, weights=weights))
-
-
-def align(
-    model: AcousticModel, utterances: Utterances, graphs: Sequence[SearchGraph]
-) -> tuple[Ints, list[str]]:
-    """A transition-id for each frame, and the utterances that have no path: theirs are 0."""
-    members: dict[SearchGraph, list[int]] = {}
-    for index, graph in enumerate(graphs):
-        members.setdefault(graph, []).append(index)
-    order = list(itertools.chain.from_iterable(members.values()))
-    ordered, first = utterances.select(order), 0
-    costs = model.transitions.costs(TRANSITION_SCALE, SELF_LOOP_SCALE).astype(np.float32)
-    parts: list[Ints] = []
-    failed: list[str] = []
-    for graph, indices in members.items():
-        for batch in graph.batches(ordered.span(first, first := first + len(indices))):
-            arcs, _, path_costs = graph.best_paths(
-                batch, model.mixtures, ACOUSTIC_SCALE, ALIGNMENT_BEAM, transition_costs=costs
-            )
-            parts.append(graph.transition_ids.take(arcs))
-            if len(arcs) < len(batch.frames):
-                failed += itertools.compress(batch.keys, np.isinf(path_costs))
-    if failed:
-        order = [index for index in order if utterances.keys[index] not in failed]
-    alignment = np.zeros(len(utterances.frames), np.int32)
-    alignment[utterances.rows(order)] = np.concatenate(parts)
-    return alignment, failed
 
 
 def require_aligned(failed: Sequence[str]) -> None:

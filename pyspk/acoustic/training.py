@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pyspk.acoustic.graph import GraphCompiler
-from pyspk.acoustic.search import Aligner, align, require_aligned
+from pyspk.acoustic.search import Aligner, require_aligned
 from pyspk.acoustic.shard import Shard
 from pyspk.acoustic.statistics import Statistics, accumulate, accumulate_classes
 from pyspk.acoustic.tying import ContextStatistics, monophone_tree, triphone_tree
@@ -143,7 +143,7 @@ def _realign(
     aligner: Aligner, model: AcousticModel, chain: FeatureChain, gather: Gatherer, shard: Shard
 ) -> _Realigned:
     shard.graphs = shard.graphs or aligner.graphs(shard.transcripts)
-    alignment, failed = align(aligner.boosted(model), shard.seen(chain), shard.graphs)
+    alignment, failed = aligner.try_align(model, shard.seen(chain), shard.graphs)
     # Any valid id lets the pass end, so that the failures of all shards are named together.
     shard.alignment = np.maximum(alignment, 1)
     counts = np.bincount(shard.alignment, minlength=len(model.transitions.pdf))

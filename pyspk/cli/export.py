@@ -12,7 +12,7 @@ from pyspk.cli import arguments
 from pyspk.cli.step import Step
 from pyspk.errors import InputError, listing
 from pyspk.features.chain import FeatureChain
-from pyspk.features.chain_files import read_chain
+from pyspk.features.chain_files import read_chain, require_no_model
 from pyspk.features.provenance import read_description
 from pyspk.features.store import derive
 from pyspk.kaldi.data_dir import DataContents, DataDir
@@ -86,8 +86,7 @@ class ExportModels(Step):
 
 
 def _require_room(output: Output, data: Path) -> None:
-    if (output.directory / "final.mdl").exists():
-        raise InputError(f"{output.directory} holds a model; write to another directory")
+    require_no_model(output)
     if data.resolve().is_relative_to(output.directory.resolve()):
         raise InputError(f"{data} lies in {output.directory}; write to another directory")
 
@@ -96,8 +95,8 @@ def _normalised_for_kaldi(
     output: Output, data: DataDir, chain: FeatureChain, folder: str
 ) -> DataContents | None:
     """Once every utterance is normalised, Kaldi's normalisation by speaker changes nothing."""
-    source, options = chain.open(data), chain.normalisation
-    if not (options.norm_means and options.scope == "utterance"):
+    source = chain.open(data)
+    if not chain.normalisation.is_by("utterance"):
         return None
     entries = (entry for shard in source.shards() for entry in shard.read().items())
     return derive(output, data, entries, read_description(data), folder)

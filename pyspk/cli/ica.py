@@ -88,7 +88,8 @@ class ApplyIca(ParallelStep):
         def transformed() -> Iterator[tuple[str, Floats]]:
             for name, (features, matrix, is_w_si) in zip(data.spk2utt, results, strict=True):
                 matrices[name] = matrix
-                with_too_little.extend([name] if args.alpha and is_w_si else [])
+                if args.alpha and is_w_si:
+                    with_too_little.append(name)
                 yield from features.items()
 
         description = dict(read_description(data))

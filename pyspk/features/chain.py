@@ -53,7 +53,7 @@ class FeatureChain:
     def speaker_mean_effects(self, w_speaker: Floats | None = None) -> Floats:
         """A row for each static feature that is centred by speaker: how it moves `finish`."""
         options = self.normalisation
-        if options.scope != "speaker" or not options.norm_means:
+        if not options.is_by("speaker"):
             return np.zeros((0, self.output_dim))
         units = np.eye(self.dim + 1, self.dim)  # and zeros, which show any bias
         moved = self.finish(

@@ -22,10 +22,14 @@ Parsed = TypeVar("Parsed")
 RECORD = "chain.json"
 
 
-def write_chain(output: Output, chain: FeatureChain) -> None:
-    """For a directory without a model: one with a model has its own chain, which must stay."""
+def require_no_model(output: Output) -> None:
     if (output.directory / "final.mdl").exists():
         raise InputError(f"{output.directory} holds a model; write to another directory")
+
+
+def write_chain(output: Output, chain: FeatureChain) -> None:
+    """For a directory without a model: one with a model has its own chain, which must stay."""
+    require_no_model(output)
     _write_record(output, chain, None, Path())
 
 
@@ -61,6 +65,11 @@ def _write_record(output: Output, chain: FeatureChain, states: str | None, folde
 
 
 def read_chain(directory: Path) -> FeatureChain:
+    return _read_record(directory)[0]
+
+
+def _read_record(directory: Path) -> tuple[FeatureChain, str | None]:
+    """The chain, and the states of the model that it was written for."""
     required = ("features", "dim", "normalisation", "ica")
     fields = read_record(directory / RECORD, "each of pyspk's training steps", *required)
     options = fields["normalisation"]
@@ -75,7 +84,8 @@ def read_chain(directory: Path) -> FeatureChain:
         if projection.matrix.shape[1] - projection.splice.width * dim not in (0, 1):
             raise InputError(f"{directory}/projection.mat does not fit the spliced frames")
     own_ica, deltas = fields.get("trained_on_w_smooth", False), Deltas(**fields.get("deltas", {}))
-    return FeatureChain(fields["features"], dim, normalisation, w_si, projection, own_ica, deltas)
+    chain = FeatureChain(fields["features"], dim, normalisation, w_si, projection, own_ica, deltas)
+    return chain, fields.get("states")
 
 
 def read_model_chain(directory: Path, model_dim: int, states: str) -> FeatureChain:
@@ -83,7 +93,7 @@ def read_model_chain(directory: Path, model_dim: int, states: str) -> FeatureCha
     theirs = _read_kaldi_files(directory, model_dim)
     chain = theirs
     if is_present(directory / RECORD):
-        chain, made_for = read_chain(directory), read_record(directory / RECORD, "").get("states")
+        chain, made_for = _read_record(directory)
         if made_for != states or not _is_same_to_kaldi(chain.folded(), theirs):
             raise InputError(
                 f"{directory}: {RECORD} disagrees with the tree, final.mat or the *_opts files. "

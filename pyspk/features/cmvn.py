@@ -32,6 +32,9 @@ class Normalisation:
             raise InputError("--norm-vars=true needs --norm-means=true")
         return options
 
+    def is_by(self, scope: str) -> bool:
+        return self.norm_means and self.scope == scope
+
     def kaldi_options(self) -> str:
         options = f"--norm-means={self.norm_means} --norm-vars={self.norm_vars}".lower()
         skipped = ":".join(map(str, self.skip_dims))

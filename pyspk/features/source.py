@@ -52,10 +52,8 @@ class FeatureSource:
         return source
 
     def normalised(self, data: DataDir, options: Normalisation) -> Self:
-        by_speaker = options.norm_means and options.scope == "speaker"
-        return replace(
-            self, normalisation=options, cmvn=data.table("cmvn.scp") if by_speaker else {}
-        )
+        cmvn = data.table("cmvn.scp") if options.is_by("speaker") else {}
+        return replace(self, normalisation=options, cmvn=cmvn)
 
     @functools.cached_property
     def spk2utt(self) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """Kaldi data directories: reading, checking and writing them."""
 
+import functools
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -90,7 +91,6 @@ class DataDir:
             raise InputError(f"{path / 'utt2spk'} is empty")
         self.spk2utt = group_by_value(self.utt2spk)
         self._tables: dict[str, Table] = {}
-        self._segments: dict[str, Segment] = {}
 
     def has(self, name: str) -> bool:
         return is_present(self.path / name)
@@ -119,10 +119,13 @@ class DataDir:
         return {key: table[key] for key in expected}
 
     def segments(self) -> dict[str, Segment]:
-        if not self._segments and self.has("segments"):
-            self._segments = {k: parse_segment(k, v) for k, v in self.table("segments").items()}
-        self._segments = self._segments or {key: Segment(key) for key in self.utt2spk}
         return self._segments
+
+    @functools.cached_property
+    def _segments(self) -> dict[str, Segment]:
+        if not self.has("segments"):
+            return {utterance: Segment(utterance) for utterance in self.utt2spk}
+        return {key: parse_segment(key, value) for key, value in self.table("segments").items()}
 
     def transcripts(self) -> dict[str, list[str]]:
         return {key: value.split() for key, value in self.table("text").items()}
@@ -163,7 +166,7 @@ class DataContents:
         tables = {}
         for name, table in self.tables.items():
             wanted = keys[key_kind(name) or "utterance"]
-            tables[name] = {key: value for key, value in table.items() if key in wanted}
+            tables[name] = {key: table[key] for key in sorted(wanted) if key in table}
         return DataContents(tables, self.files)
 
     def write(self, output: Output, subdirectory: str = "") -> None:
