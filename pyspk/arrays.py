@@ -1,5 +1,7 @@
 """Array types shared by all packages."""
 
+import itertools
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +13,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+
+def is_finite(values: Floats) -> bool:
+    """A dot product is the fastest way to look at every value, but can overflow by itself."""
+    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
 
 
 def offsets_of(lengths: Sequence[int] | Ints) -> Ints:
@@ -47,6 +54,14 @@ class Utterances:
         lengths = [len(matrix) for matrix in matrices.values()]
         return cls(list(matrices), np.ascontiguousarray(frames), offsets_of(lengths))
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
+        keys = [key for part in parts for key in part.keys]
+        return cls(keys, np.concatenate([part.frames for part in parts]), offsets)
+
     def __len__(self) -> int:
         return len(self.keys)
 
@@ -54,7 +69,7 @@ class Utterances:
         return self.frames[self.offsets[index] : self.offsets[index + 1]]
 
     def items(self) -> Iterator[tuple[str, Floats]]:
-        return ((key, self[index]) for index, key in enumerate(self.keys))
+        return iter(self.split(self.frames))
 
     @property
     def dim(self) -> int:
@@ -62,7 +77,7 @@ class Utterances:
 
     @property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def rows(self, indices: Sequence[int] | Ints) -> Ints:
         """The rows of `frames` that belong to the given utterances."""
@@ -76,16 +91,10 @@ class Utterances:
         frames = self.frames.take(self.rows(chosen), axis=0)
         return type(self)([self.keys[index] for index in chosen], frames, offsets)
 
-    def span(self, first: int, end: int) -> Self:
-        """Consecutive utterances, without a copy."""
-        offsets = self.offsets[first : end + 1]
-        return type(self)(
-            self.keys[first:end], self.frames[offsets[0] : offsets[-1]], offsets - offsets[0]
-        )
-
-    def split(self, by_frame: Ints) -> list[tuple[str, Ints]]:
+    def split(self, by_frame: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
         """Each utterance's part of an array that has an entry for every frame."""
-        return list(zip(self.keys, np.split(by_frame, self.offsets[1:-1]), strict=True))
+        spans = zip(self.keys, itertools.pairwise(self.offsets.tolist()), strict=True)
+        return [(key, by_frame[first:end]) for key, (first, end) in spans]
 
     def with_frames(self, frames: Floats) -> Self:
         return type(self)(self.keys, np.ascontiguousarray(frames, np.float32), self.offsets)

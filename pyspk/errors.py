@@ -1,8 +1,7 @@
 """The error for bad input, and helpers that make its message specific."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 MAX_NAMES_SHOWN = 10
 
@@ -11,13 +10,21 @@ class InputError(Exception):
     """A fault in the user's files or options. The message says where, and why."""
 
 
-@contextmanager
-def concerning(subject: object) -> Iterator[None]:
-    """Prefixes any InputError with the file, line or utterance in hand."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
+class concerning:
+    """Prefixes any InputError with the file, line or utterance in hand.
+
+    It is a class because it wraps every utterance, and a generator is four times slower.
+    """
+
+    def __init__(self, subject: object) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{self._subject}: {error}") from None
 
 
 def listing(names: Iterable[object]) -> str:

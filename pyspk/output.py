@@ -49,7 +49,16 @@ class Inputs:
 
     def add(self, path: str) -> None:
         if path not in self.paths:
-            self.paths[path] = _file_state(path)
+            self.keep(path, _file_state(path))
+
+    def keep(self, path: str, state: list[int] | None) -> None:
+        self.paths.setdefault(path, state)
+
+    def merge(self, other: "Inputs") -> None:
+        """Takes over what another process of this machine has read."""
+        self.reusable &= other.reusable
+        for path, state in other.paths.items():
+            self.keep(path, state)
 
 
 def depend_on(path: str | Path) -> None:
@@ -146,6 +155,7 @@ class Output(Inputs):
         """Names files that a changed result replaces or outdates. `.backup` keeps them."""
         self._superseded += names
 
+    @functools.cached_property
     def scratch(self) -> Path:
         """An empty folder for work in progress. What a killed run left in it is gone."""
         folder = self._records / "scratch"
@@ -153,9 +163,9 @@ class Output(Inputs):
         folder.mkdir(exist_ok=True)
         return folder
 
-    def add(self, path: str) -> None:
-        super().add(path)
-        directory = os.path.dirname(path)
+    def keep(self, path: str, state: list[int] | None) -> None:
+        self.paths.setdefault(path, state)
+        directory = path.rpartition(os.sep)[0] or os.sep
         if directory not in self._checked_directories:
             self._checked_directories.add(directory)
             for marker in Path(directory, RECORD_DIRECTORY).glob("*.unfinished"):
@@ -228,5 +238,5 @@ class Output(Inputs):
             "inputs": sorted(self.paths),
         }
         partial = self._stamp.with_suffix(".partial")
-        partial.write_text(json.dumps(stamp, indent=1))
+        partial.write_text(json.dumps(stamp))
         partial.replace(self._stamp)

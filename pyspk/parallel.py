@@ -1,26 +1,29 @@
 """Sharing work among threads, by an interface that cluster jobs also serve."""
 
 import functools
+import itertools
 import operator
 import os
+import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-TASKS_AHEAD_PER_THREAD = 4
+TASKS_AHEAD_PER_WORKER = 4
 
 
 class Workers:
     """Threads over nogil kernels.
 
-    A subclass sends the work to other machines. So functions and items must pickle, and an item
-    should say where its data is and not hold it.
+    Subclasses send the work to other processes or machines. So functions and items must pickle,
+    and an item should say where its data is and not hold it.
     """
 
     def __init__(self, count: int = 1) -> None:
@@ -30,8 +33,15 @@ class Workers:
         self, function: Callable[[Item], Result], items: Sequence[Item], label: str = ""
     ) -> Iterator[Result]:
         """The results in order. With a label, a terminal shows their progress."""
-        results = _thread_map(function, items, min(self.count, len(items)))
+        results = self.results(function, items)
         return iter(progress(results, label, len(items))) if label else results
+
+    def results(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        if (threads := min(self.count, len(items))) <= 1:
+            return map(function, items)
+        return bounded_map(ThreadPoolExecutor(threads), function, items, threads)
 
     def total(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
         """The sum of the results, to the same last bit however the work is shared out."""
@@ -50,12 +60,10 @@ class Workers:
         (result,) = self.map(function, [item])
         return result
 
-    def unthreaded(self) -> "Workers":
-        """For work that is mostly Python, which threads would only slow down."""
-        return Workers()
-
-    def hold(self, items: Sequence[Item]) -> "Held[Item]":
-        return Held(self, items)
+    def hold(self, items: Iterable[Item], files: Path | None = None) -> "Held[Item]":
+        """With `files`, they wait in that folder between rounds, and not in memory."""
+        threads = Workers(self.count)
+        return HeldInFiles(threads, items, files) if files else Held(threads, list(items))
 
 
 @dataclass
@@ -68,6 +76,44 @@ class Held(Generic[Item]):
     def total(self, function: Callable[[Item], Result]) -> Result:
         """The sum of the results. Lists are joined in the order of the items."""
         return self.workers.total(function, self.items)
+
+
+class HeldInFiles(Held[Item]):
+    """A round reads one set of files and writes the next, so a job can safely run twice."""
+
+    def __init__(self, workers: Workers, items: Iterable[Item], folder: Path) -> None:
+        super().__init__(workers, ())
+        self._files: list[Path] = []
+        self._rounds = itertools.count(1)
+        for item in items:
+            self._files.append(folder / f"{len(self._files)}.0")
+            save(self._files[-1], item)
+
+    def total(self, function: Callable[[Item], Result]) -> Result:
+        suffix = f".{next(self._rounds)}"
+        result = self.workers.total(functools.partial(_revise, function, suffix), self._files)
+        for path in self._files:
+            path.unlink()
+        self._files = [path.with_suffix(suffix) for path in self._files]
+        return result
+
+
+def _revise(function: Callable[[Any], Result], suffix: str, path: Path) -> Result:
+    item = load(path)
+    result = function(item)
+    save(path.with_suffix(suffix), item)
+    return result
+
+
+def save(path: Path, value: object) -> None:
+    """Only ever in a folder that no one else can open, since loading it runs code."""
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+    partial.replace(path)
+
+
+def load(path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
 
 
 class Sum(NamedTuple):
@@ -87,21 +133,20 @@ def add_pairs(consecutive: Iterable[Sum]) -> list[Sum]:
     return stack
 
 
-def _thread_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+def bounded_map(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
-    """Unlike Executor.map, it holds only a few results at a time."""
-    if threads <= 1:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
+    """Unlike Executor.map, it holds only a few results at a time. It closes the pool."""
+    pending: deque[Future[Result]] = deque()
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > TASKS_AHEAD_PER_THREAD * threads:
+            if len(pending) > TASKS_AHEAD_PER_WORKER * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def usable_cores() -> int:

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from pyspk.arrays import Utterances
 from pyspk.cli.main import main
 from pyspk.features.provenance import read_description
-from pyspk.features.store import write_features
+from pyspk.features.store import encode_features, write_features
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.table import read_table
 from pyspk.kaldi.text import format_keyed
@@ -99,8 +100,9 @@ def audio_dir(directory, keys=("a-1", "a-2", "b-1"), rate=8000):
 def feature_dir(directory, matrices, text=None, like=None):
     """`like` is a data directory whose record of its features these share."""
     description = read_description(DataDir(like)) if like else {}
+    batches = (encode_features(Utterances.stack({key: matrix})) for key, matrix in matrices.items())
     with Output(directory, "test", {}) as output:
-        tables = write_features(output, "x", matrices.items(), description)
+        tables = write_features(output, "x", batches, description)
         output.write("feats.scp", format_keyed(tables["feats.scp"]))
         output.write("utt2spk", format_keyed({key: key.split("-")[0] for key in matrices}))
         if text:

@@ -4,12 +4,14 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg, special, stats
 
 from pyspk import kernels
 from pyspk.arrays import offsets_of
+from pyspk.features.audio import Audio
+from pyspk.features.mfcc import MfccOptions, _mel_filters, mel_energies
 from pyspk.kaldi.model import Mixtures
 
 seeds = st.integers(0, 2**32 - 1)
@@ -47,6 +49,25 @@ def test_dtw_undoes_a_long_stretch():
     assert path[:, 0].tolist() == origin.tolist()
 
 
+def plain_dtw(first, second):
+    totals = np.full((len(first) + 1, len(second) + 1), np.inf)
+    totals[0, 0] = 0
+    for i, j in np.ndindex(len(first), len(second)):
+        nearest = min(totals[i, j], totals[i + 1, j], totals[i, j + 1])
+        totals[i + 1, j + 1] = nearest + np.linalg.norm(first[i] - second[j])
+    return totals[-1, -1]
+
+
+@given(seeds, st.lists(st.sampled_from([1, 3, 15, 16, 17, 33]), min_size=1, max_size=3))
+def test_dtw_of_every_pair_of_longer_sequences(seed, lengths):
+    frames, offsets = normal(np.random.default_rng(seed), sum(lengths), 18), offsets_of(lengths)
+    costs = kernels.dtw_costs(frames, offsets)
+    for (i, a), (j, b) in itertools.product(enumerate(np.split(frames, offsets[1:-1])), repeat=2):
+        cost, path = kernels.dtw(a, b)
+        walked = np.linalg.norm(a[path[:, 0]] - b[path[:, 1]], axis=1).sum()
+        assert [costs[i, j], cost, walked] == pytest.approx([plain_dtw(a, b)] * 3, rel=1e-5)
+
+
 def scatter(frames, boundaries):
     segments = np.split(frames.astype(float), boundaries[1:-1])
     return sum(((segment - segment.mean(axis=0)) ** 2).sum() for segment in segments)
@@ -64,6 +85,35 @@ def test_level_building_finds_the_best_of_all_splits(seed, length, count):
     assert scatter(frames, boundaries) == pytest.approx(best, abs=1e-6)
 
 
+def plain_levels(frames):
+    """The least cost in each number of segments, from the whole table."""
+    costs = np.full((len(frames) + 1,) * 2, np.inf)
+    for start, end in itertools.combinations(range(len(costs)), 2):
+        costs[start, end] = scatter(frames[start:end], [0, end - start])
+    levels = itertools.accumulate(
+        frames, lambda best, _: (best[:, None] + costs).min(0), initial=costs[0]
+    )
+    return [best[-1] for best in levels][:-1]
+
+
+@settings(max_examples=40)
+@given(seeds, st.integers(12, 60), st.sampled_from(["noise", "walk", "ties", "period", "silence"]))
+def test_level_building_prunes_nothing_that_matters(seed, length, kind):
+    noise = normal(np.random.default_rng(seed), length, 2)
+    frames = {
+        "noise": noise,
+        "walk": noise.cumsum(axis=0),
+        "ties": noise.round(),
+        "period": noise[np.arange(length) % 4],
+        "silence": noise * (np.arange(length) > length / 2)[:, None],
+    }[kind]
+    for count, best in enumerate(plain_levels(frames), 1):
+        cost, boundaries = kernels.level_building(frames, count)
+        assert len(boundaries) == count + 1 and (np.diff(boundaries) > 0).all()
+        assert [boundaries[0], boundaries[-1]] == [0, length]
+        assert [cost, scatter(frames, boundaries)] == pytest.approx([best, best], abs=1e-6)
+
+
 def test_level_building_recovers_many_steps():
     random = np.random.default_rng(0)
     lengths = random.integers(1, 9, 60)
@@ -73,14 +123,39 @@ def test_level_building_recovers_many_steps():
 
 @given(seeds, st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(1, 6))
 def test_left_to_right_finds_the_best_of_all_paths(seed, lengths, states):
-    loglikes, offsets = normal(np.random.default_rng(seed), sum(lengths), 16), offsets_of(lengths)
-    found = kernels.align_left_to_right(loglikes, offsets, states)
+    loglikes, offsets = (
+        normal(np.random.default_rng(seed), sum(lengths), states),
+        offsets_of(lengths),
+    )
+    found = kernels.align_left_to_right(loglikes, offsets)
     for first, end in itertools.pairwise(offsets):
         frames = np.arange(first, end)
         cuts = itertools.combinations(frames[1:], states - 1)
         paths = [np.searchsorted(cut, frames, "right") for cut in cuts]
         best = max(paths, key=lambda path: loglikes[frames, path].sum(), default=frames * 0 - 1)
         assert found[first:end].tolist() == best.tolist()
+
+
+@given(seeds, st.integers(15, 50), st.integers(0, 30))
+def test_left_to_right_with_more_states_than_lanes(seed, states, spare):
+    loglikes = normal(np.random.default_rng(seed), states + spare, states)
+    best = np.r_[loglikes[0, 0], np.full(states - 1, -np.inf)]
+    for frame in loglikes[1:]:
+        best = np.maximum(best, np.r_[-np.inf, best[:-1]]) + frame
+    path = kernels.align_left_to_right(loglikes, offsets_of([len(loglikes)]))
+    assert set(np.diff(path)) <= {0, 1} and (path[0], path[-1]) == (0, states - 1)
+    assert loglikes[np.arange(len(path)), path].sum() == pytest.approx(best[-1], abs=1e-3)
+
+
+def search(frames, lengths, mixtures, source, target, pdf, cost, final_cost, *settings):
+    """The arcs come by source, and within each those that consume a frame come first."""
+    first_arc = np.searchsorted(2 * source + (pdf < 0), np.arange(2 * len(final_cost) + 2))
+    arcs = np.array([source, target, pdf]).astype("I")
+    graph = first_arc.reshape(-1, 2).astype("I"), arcs, np.float32(cost), np.float32(final_cost)
+    starts = np.zeros(len(lengths), "I")
+    return kernels.best_paths(
+        frames, offsets_of(lengths), starts, graph, mixtures.kernel_form, *settings
+    )
 
 
 def plain_viterbi(loglikes, source, target, column, cost, final_cost):
@@ -102,34 +177,35 @@ def plain_viterbi(loglikes, source, target, column, cost, final_cost):
     seeds,
     st.integers(1, 7),
     st.integers(1, 25),
-    st.lists(st.integers(1, 12), min_size=1, max_size=3),
+    st.lists(st.integers(1, 45), min_size=1, max_size=3),
 )
 def test_viterbi_on_random_graphs_with_epsilons(seed, states, num_arcs, lengths):
     random = np.random.default_rng(seed)
-    source = np.sort(random.integers(states, size=num_arcs))
-    target = random.integers(states, size=num_arcs, dtype=np.int32)
-    column = random.integers(-1, 3, num_arcs, np.int32)
+    source, target = random.integers(states, size=(2, num_arcs))
+    column = random.integers(-1, 3, num_arcs)
+    order = np.lexsort([column < 0, source])
+    source, column = source[order], column[order]
     cost = random.uniform(0, 2, num_arcs).astype(np.float32)
     final_cost = random.choice(np.float32([np.inf, 0, 1]), states)
-    loglikes, offsets = normal(random, sum(lengths), 3), offsets_of(lengths)
-    graph = (np.searchsorted(source, np.arange(states + 1)), target, column, cost, final_cost, 0)
+    mixtures, features = random_mixtures(random, [1, 3, 2], 2), normal(random, sum(lengths), 2)
+    loglikes, offsets = plain_mixture_scores(mixtures, features), offsets_of(lengths)
+    given = features, lengths, mixtures, source, target, column, cost, final_cost, 0.5
 
-    arcs, path_offsets, costs = kernels.viterbi(loglikes, offsets, *graph, 0.5, np.inf, 0)
-    narrow = kernels.viterbi(loglikes, offsets, *graph, 0.5, 0.01, 0)[2]
-    few = kernels.viterbi(loglikes, offsets, *graph, 0.5, np.inf, 2)[2]
+    arcs, path_offsets, costs = search(*given, np.inf, 0)
+    narrow, few = search(*given, 0.01, 0)[2], search(*given, np.inf, 2)[2]
     assert np.isfinite(narrow).tolist() == np.isfinite(costs).tolist()
-    assert (np.minimum(narrow, few) >= costs - 1e-9).all()
+    assert (np.minimum(narrow, few) >= costs - 1e-3).all()
     for i, path in enumerate(np.split(arcs, path_offsets[1:-1])):
         frames = loglikes[offsets[i] : offsets[i + 1]]
         best = plain_viterbi(frames, source, target, column, cost, final_cost)
-        assert costs[i] == pytest.approx(best, abs=1e-4)
+        assert costs[i] == pytest.approx(best, abs=1e-3)
         if np.isinf(best):
             assert len(path) == 0
             continue
         assert source[path].tolist() == [0, *target[path[:-1]]]
         heard = frames[np.arange(len(frames)), column[path][column[path] >= 0]].sum()
         walked = cost[path].sum() - 0.5 * heard + final_cost[target[path[-1]]]
-        assert walked == pytest.approx(best, abs=1e-4)
+        assert walked == pytest.approx(best, abs=1e-3)
 
 
 def random_mixtures(random, sizes, dim):
@@ -145,6 +221,11 @@ def plain_gaussian_scores(mixtures, frames):
     return densities.sum(axis=2) + np.log(mixtures.weights)
 
 
+def plain_mixture_scores(mixtures, frames):
+    by_pdf = np.split(plain_gaussian_scores(mixtures, frames), mixtures.starts[1:-1], axis=1)
+    return np.column_stack([special.logsumexp(scores, axis=1) for scores in by_pdf])
+
+
 mixture_sizes = st.one_of(
     *(st.lists(st.integers(1, most), min_size=1, max_size=40) for most in (1, 5))
 )
@@ -154,36 +235,57 @@ mixture_sizes = st.one_of(
 def test_mixture_scores(seed, sizes, dim, length):
     random = np.random.default_rng(seed)
     mixtures, frames = random_mixtures(random, sizes, dim), normal(random, length, dim)
-    pdfs = random.permutation(len(sizes))[: random.integers(1, len(sizes) + 1)]
-    by_pdf = np.split(plain_gaussian_scores(mixtures, frames), mixtures.starts[1:-1], axis=1)
-    expected = np.column_stack([special.logsumexp(by_pdf[pdf], axis=1) for pdf in pdfs])
-    scores = kernels.score_mixtures(frames, *mixtures.kernel_form, pdfs)
-    np.testing.assert_allclose(scores, expected, rtol=1e-5, atol=1e-5)
+    scores = kernels.score_mixtures(frames, mixtures.kernel_form)
+    np.testing.assert_allclose(scores, plain_mixture_scores(mixtures, frames), rtol=1e-5, atol=1e-5)
 
 
-@given(seeds, mixture_sizes, st.integers(1, 40))
-def test_gaussian_statistics(seed, sizes, dim):
+@given(seeds, mixture_sizes, st.integers(1, 40), st.sampled_from([0, 1, 50, 150]))
+def test_gaussian_statistics(seed, sizes, dim, length):
     random = np.random.default_rng(seed)
-    mixtures, frames = random_mixtures(random, sizes, dim), normal(random, 50, dim)
-    pdfs = random.integers(len(sizes), size=50, dtype=np.int32)
-    is_own = pdfs[:, None] == np.repeat(np.arange(len(sizes)), sizes)
-    scores = np.where(is_own, plain_gaussian_scores(mixtures, frames), -np.inf)
-    shares = special.softmax(scores, axis=1).T
-    total = special.logsumexp(scores, axis=1).sum()
-    expected = (shares.sum(axis=1), shares @ frames, shares @ frames**2, total)
-    precisions, weights = np.float32(1 / mixtures.variances), np.zeros_like(frames)
-    found = kernels.accumulate_gaussians(frames, *mixtures.kernel_form, pdfs, precisions, weights)
-    for ours, theirs in zip([*found, weights], [*expected, shares.T @ precisions], strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
-
-
-@given(seeds, st.integers(1, 9), st.integers(0, 20))
-def test_triangle_products(seed, dim, length):
-    rows = normal(np.random.default_rng(seed), length, dim)
-    extended, (left, right) = np.c_[rows, np.ones(length, "f")], np.triu_indices(dim + 1)
-    np.testing.assert_array_equal(
-        kernels.triangle_products(rows).T, extended[:, left] * extended[:, right]
+    mixtures, frames = random_mixtures(random, sizes, dim), normal(random, length, dim)
+    pdfs = random.integers(-1, len(sizes), size=length, dtype=np.int32)
+    scores = np.where(
+        pdfs[:, None] == mixtures.pdfs, plain_gaussian_scores(mixtures, frames), -np.inf
     )
+    totals, used = special.logsumexp(scores[pdfs >= 0], axis=1), frames[pdfs >= 0]
+    shares = np.exp(scores[pdfs >= 0].T - totals)
+    expected = [shares.sum(axis=1), shares @ used, shares @ used**2, totals.sum()]
+    found = kernels.gaussian_moments(frames, pdfs, mixtures.kernel_form)
+
+    others, precisions = normal(random, length, dim), np.float32(1 / mixtures.variances)
+    extended, (left, right) = np.c_[others, np.ones(length)][pdfs >= 0], np.tril_indices(dim + 1)
+    expected += [
+        shares @ extended,
+        precisions.T @ shares @ (extended[:, left] * extended[:, right]),
+    ]
+    found += kernels.transform_moments(others, frames, pdfs, mixtures.kernel_form, precisions)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=3e-4)
+
+
+def test_variances_survive_a_large_mean():
+    frames = normal(np.random.default_rng(0), 5000, 3) + 3000
+    model = Mixtures.single(np.ones((1, 3)), np.ones((1, 3))).kernel_form
+    count, sums, squares, _ = kernels.gaussian_moments(frames, np.zeros(5000, "i"), model)
+    variances = squares / count - (sums / count) ** 2
+    np.testing.assert_allclose(variances[0], frames.astype(float).var(axis=0), rtol=1e-4)
+
+
+@given(seeds, st.integers(1, 19), st.integers(0, 20))
+def test_triangle_products(seed, dim, length):
+    rows = np.random.default_rng(seed).normal(size=(length, dim))
+    extended, (left, right) = np.c_[rows, np.ones(length)], np.tril_indices(dim + 1)
+    np.testing.assert_array_equal(
+        kernels.triangle_products(rows), extended[:, left] * extended[:, right]
+    )
+
+
+@given(seeds, st.integers(0, 70), st.integers(1, 40), st.integers(1, 100), st.booleans())
+def test_projection(seed, length, dim, width, has_bias):
+    random = np.random.default_rng(seed)
+    rows, matrix = normal(random, length, dim), normal(random, dim + has_bias, width)
+    expected = rows @ matrix[:dim] + matrix[dim:].sum(axis=0)
+    np.testing.assert_allclose(kernels.project(rows, matrix), expected, atol=1e-4)
 
 
 @given(seeds, st.integers(1, 3), st.integers(1, 5))
@@ -202,7 +304,7 @@ def test_forward_backward_sums_over_every_path(seed, states, length):
 
 
 @given(
-    seeds, st.integers(1, 14), st.sampled_from([1, 63, 64, 65, 5000]), st.sampled_from([0.1, 1, 10])
+    seeds, st.integers(1, 18), st.sampled_from([1, 63, 64, 65, 5000]), st.sampled_from([0.1, 1, 10])
 )
 def test_an_infomax_step_follows_the_natural_gradient(seed, dim, length, scale):
     random = np.random.default_rng(seed)
@@ -215,37 +317,54 @@ def test_an_infomax_step_follows_the_natural_gradient(seed, dim, length, scale):
     assert kernels.infomax(frames, start, 0.0, 0)[2] == pytest.approx(
         abs(gradient).max(), rel=1e-4, abs=1e-5
     )
+    squashed = np.tanh(sources)
+    powers = np.mean(np.square([sources, squashed, sources * squashed]), axis=1)
+    np.testing.assert_allclose(kernels.infomax_moments(frames, start)[1], powers, 1e-4, 1e-5)
     step, direction = kernels.infomax(frames, start, 0.0, 1)[0] - start, gradient @ start
     np.testing.assert_allclose(
         step / linalg.norm(step), direction / linalg.norm(direction), atol=1e-3
     )
 
 
-@given(seeds, st.integers(0, 60), st.integers(2, 20), st.integers(1, 25), st.booleans())
-def test_framing(seed, length, size, shift, remove_mean):
+@given(
+    seeds, st.integers(0, 90), st.integers(2, 40), st.integers(1, 25), st.booleans(), st.booleans()
+)
+def test_framing(seed, length, size, shift, remove_mean, is_raw):
     random = np.random.default_rng(seed)
     samples, window = normal(random, length) + 3, normal(random, size)
-    frames, energies = kernels.cut_frames(samples, window, shift, size + 3, remove_mean, 0.9)
+    frames, energies = kernels.cut_frames(
+        samples, (window, shift, remove_mean, 0.9, is_raw), 0.0, 0
+    )
     starts = range(0, length - size + 1, shift)
     assert len(frames) == len(starts)
     for start, frame, energy in zip(starts, frames, energies, strict=True):
         x = samples[start : start + size]
         x = x - remove_mean * x.mean()
-        expected = np.pad((x - 0.9 * np.r_[x[0], x[:-1]]) * window, (0, 3))
+        expected = (x - 0.9 * np.r_[x[0], x[:-1]]) * window
         np.testing.assert_allclose(frame, expected, atol=1e-4)
-        assert energy == pytest.approx(x @ x, rel=1e-4, abs=1e-5)
+        assert energy == pytest.approx(x @ x if is_raw else expected @ expected, rel=1e-4, abs=1e-5)
 
 
-@given(seeds, st.integers(1, 35), st.sampled_from([2, 4, 8, 256, 1024]))
+def test_dither_is_white_noise_of_the_asked_size_and_differs_by_seed():
+    framing = np.ones(100, "f"), 100, False, 0.0, True
+    first, second = (
+        kernels.cut_frames(np.zeros(100_000, "f"), framing, 2.0, seed)[0].ravel() for seed in (0, 1)
+    )
+    assert (first.mean(), first.std()) == pytest.approx((0, 2), abs=0.03)
+    for other, lags in ((first, slice(1, None)), (second, slice(None))):
+        correlation = np.fft.irfft(np.fft.rfft(first) * np.fft.rfft(other).conj()) / (first @ first)
+        assert abs(correlation[lags]).max() < 0.02
+
+
+@given(seeds, st.integers(1, 35), st.sampled_from([4, 8, 13, 32, 200, 400, 1024]))
 def test_band_energies(seed, length, size):
-    random = np.random.default_rng(seed)
-    frames, filters = normal(random, length, size), abs(normal(random, 5, size // 2))
-    extents, bins = np.sort(random.integers(size // 2 + 1, size=(5, 2))), np.arange(size // 2)
-    twiddles = np.exp(-2j * np.pi * bins / size).astype(np.complex64).view("f").reshape(-1, 2)
-    weights = filters * (extents[:, :1] <= bins) * (bins < extents[:, 1:])
-    expected = abs(np.fft.fft(frames.astype(float))[:, bins]) ** 2 @ weights.T
-    found = kernels.band_energies(frames, twiddles, filters, extents)
-    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+    options = MfccOptions(
+        1000, size, size, 0, 0, False, "rectangular", num_mel_bins=1 + size // 50, num_ceps=1
+    )
+    frames = normal(np.random.default_rng(seed), length, size)
+    power = abs(np.fft.rfft(frames.astype(float), options.fft_length)[:, :-1]) ** 2
+    found = mel_energies(Audio(frames.ravel(), 1000), options)
+    np.testing.assert_allclose(found, power @ _mel_filters(options).T, rtol=1e-3, atol=1e-4)
 
 
 @given(seeds, st.integers(1, 14), st.integers(1, 20))
@@ -264,20 +383,25 @@ def test_lpc_cepstra_of_silence_are_zero():
     assert not kernels.lpc_cepstra(np.zeros((2, 200), np.float32), 10, 10).any()
 
 
-@given(seeds, st.lists(st.integers(1, 12), min_size=1, max_size=4), st.integers(1, 14))
-def test_deltas_repeat_each_utterances_own_edges(seed, lengths, dim):
+@given(seeds, st.lists(st.sampled_from([1, 2, 7, 130]), min_size=1, max_size=4), st.integers(1, 20))
+def test_deltas_and_splicing_repeat_each_utterances_own_edges(seed, lengths, dim):
     random = np.random.default_rng(seed)
     frames, filters, offsets = (
         normal(random, sum(lengths), dim),
         normal(random, 3, 9),
         offsets_of(lengths),
     )
-    expected = [
-        (filters @ frames[np.clip(np.arange(t - 4, t + 5), first, end - 1)]).ravel()
+    spliced = np.array([
+        frames[np.clip(np.arange(t - 4, t + 5), first, end - 1)]
         for first, end in itertools.pairwise(offsets)
         for t in range(first, end)
-    ]
-    np.testing.assert_allclose(kernels.add_deltas(frames, offsets, filters), expected, atol=1e-4)
+    ])  # fmt: skip
+    deltas, matrix = (filters @ spliced).reshape(len(frames), -1), normal(random, 7 * dim + 1, 19)
+    np.testing.assert_allclose(kernels.add_deltas(frames, offsets, filters), deltas, atol=1e-4)
+    projected = spliced[:, :7].reshape(len(frames), -1) @ matrix[:-1] + matrix[-1]
+    np.testing.assert_allclose(
+        kernels.project_spliced(frames, offsets, 4, 7, matrix), projected, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("most", "cost"), [(0, 49), (50, 49), (10, 89), (1, 98)])
@@ -285,9 +409,12 @@ def test_max_active_keeps_the_best_states(most, cost):
     """Branch n of 50 costs n at first, and makes up for it twice over at the second frame."""
     branches = np.arange(50, dtype=np.int32)
     target, costs = np.r_[branches + 1, np.full(50, 51, "i")], np.r_[branches, 98 - 2 * branches]
-    final_cost = np.float32([*[np.inf] * 51, 0])
-    graph = (offsets_of([50, *[1] * 50, 0]), target, np.zeros(100, "i"), costs.astype("f"))
-    scores = np.zeros((2, 1), "f")
-    assert (
-        kernels.viterbi(scores, offsets_of([2]), *graph, final_cost, 0, 1.0, 99.0, most)[2] == cost
+    graph = (
+        np.r_[0 * branches, branches + 1],
+        target,
+        np.zeros(100, "i"),
+        costs,
+        [*[np.inf] * 51, 0],
     )
+    model = Mixtures.single(np.zeros((1, 1)), np.ones((1, 1)))
+    assert search(np.zeros((2, 1), "f"), [2], model, *graph, 0.0, 99.0, most)[2] == cost

@@ -93,9 +93,7 @@ def test_mixtures_on_speaker_normalised_features_score_as_in_kaldi(kaldi, data, 
     succeeds("train-deltas", *options, "data", data / "lang", exp / "mono_ali", "model")
     model_dir = ModelDir.read(tmp_path / "model")
     features = model_dir.chain.finish(model_dir.chain.open(DataDir(tmp_path / "data")).read())
-    scores = kernels.score_mixtures(
-        features.frames, *model_dir.model.mixtures.kernel_form, np.arange(60)
-    )
+    scores = kernels.score_mixtures(features.frames, model_dir.model.mixtures.kernel_form)
     line = (
         "apply-cmvn $(cat model/cmvn_opts) --utt2spk=ark:data/utt2spk scp:data/cmvn.scp "
         "scp:data/feats.scp ark:- | add-deltas ark:- ark:- | "

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyspk import kernels
 from pyspk.arrays import Bools, Floats
 
 FORMS = ("full", "block", "diag")
@@ -46,7 +47,8 @@ def free_entries(form: str, dim: int, bias: bool = True) -> Bools:
 
 
 def transformed(rows: Floats, transform: Floats) -> Floats:
-    transform = transform.astype(rows.dtype)
+    if rows.dtype == np.float32:
+        return kernels.project(np.ascontiguousarray(rows), np.ascontiguousarray(transform.T, "f"))
     return rows @ transform[:, :-1].T + transform[:, -1]
 
 

@@ -50,7 +50,9 @@ class GraphDir:
         with concerning(directory):
             if not np.isin(fst.arcs["olabel"], list(words)).all():
                 raise InputError("the graph has words that words.txt lacks")
-            return cls(SearchGraph(fst, model_dir.model.transitions, word_penalty), words, lexicon)
+            return cls(
+                SearchGraph([fst], model_dir.model.transitions, word_penalty), words, lexicon
+            )
 
 
 def write_graph(

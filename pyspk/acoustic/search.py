@@ -10,9 +10,9 @@ import numpy as np
 from pyspk import kernels
 from pyspk.acoustic.grammar import sentence
 from pyspk.acoustic.graph import GraphCompiler
-from pyspk.arrays import Floats, Ints, Utterances
+from pyspk.arrays import Floats, Ints, Utterances, offsets_of
 from pyspk.errors import InputError, listing
-from pyspk.kaldi.fst import EPSILON, Fst
+from pyspk.kaldi.fst import ARC, EPSILON, Fst
 from pyspk.kaldi.lang import Transcript
 from pyspk.kaldi.model import AcousticModel, Mixtures
 from pyspk.kaldi.transitions import Transitions
@@ -24,36 +24,37 @@ SELF_LOOP_SCALE = 0.1
 ALIGNMENT_BEAM = 40.0
 DECODING_BEAM = 30.0  # Kaldi's 13 to 16 loses the best path of one word in 200
 MAX_ACTIVE = 7000  # states, as in Kaldi
-SCORES_PER_BATCH = 200_000  # so that log-likelihoods are still cached when the search reads them
+MAX_KEPT_GRAPHS = 2000
 
 
 class SearchGraph:
-    """An HCLG graph in the form that the Viterbi kernel takes."""
+    """HCLG graphs, side by side as one, in the form that the Viterbi kernel takes."""
 
-    def __init__(self, fst: Fst, transitions: Transitions, word_penalty: float = 0.0) -> None:
-        self._first_arc, self._final_cost, self._start = fst.first_arc, fst.final_cost, fst.start
-        self.transition_ids, self.words, self._costs, self._targets = (
-            np.ascontiguousarray(fst.arcs[name]) for name in ("ilabel", "olabel", "cost", "target")
-        )
-        self._costs = self._costs + np.float32(word_penalty) * (self.words != EPSILON)
-        if ((self.transition_ids < 0) | (self.transition_ids >= len(transitions.pdf))).any():
+    def __init__(
+        self, fsts: Sequence[Fst], transitions: Transitions, word_penalty: float = 0.0
+    ) -> None:
+        first_states = offsets_of([fst.num_states for fst in fsts])[:-1]
+        self.starts = (first_states + [fst.start for fst in fsts]).astype(np.uint32)
+        self._final_cost = np.concatenate([fst.final_cost for fst in fsts])
+        arcs = np.frombuffer(b"".join(fst.arcs.tobytes() for fst in fsts), ARC)
+        if ((arcs["ilabel"] < 0) | (arcs["ilabel"] >= len(transitions.pdf))).any():
             raise InputError("the graph has transition-ids that the model lacks")
-        arc_pdfs = transitions.pdf[self.transition_ids]
-        self._pdfs = np.unique(arc_pdfs[arc_pdfs >= 0]).astype(np.int64)
-        columns = np.where(arc_pdfs >= 0, np.searchsorted(self._pdfs, arc_pdfs), -1)
-        self._columns = columns.astype(np.int32)
-
-    def batches(self, utterances: Utterances) -> list[Utterances]:
-        """Cuts utterances into runs of a good size for `best_paths`."""
-        if len(utterances.frames) * len(self._pdfs) < SCORES_PER_BATCH:
-            return [utterances]
-        batch_of = utterances.offsets[1:] * len(self._pdfs) // SCORES_PER_BATCH
-        cuts = [0, *(np.flatnonzero(np.diff(batch_of)) + 1).tolist(), len(utterances)]
-        return [utterances.span(first, end) for first, end in itertools.pairwise(cuts)]
+        counts = np.concatenate([fst.first_arc[1:] - fst.first_arc[:-1] for fst in fsts])
+        sources = np.repeat(np.arange(len(counts)), counts)
+        targets = arcs["target"] + np.repeat(first_states, [len(fst.arcs) for fst in fsts])
+        groups = 2 * sources + (arcs["ilabel"] == EPSILON)
+        order = np.argsort(groups, kind="stable")
+        sizes = np.bincount(groups, minlength=2 * len(counts) + 1)
+        self._first_arc = offsets_of(sizes).reshape(-1, 2).astype(np.uint32)
+        self.transition_ids, self.words = arcs["ilabel"][order], arcs["olabel"][order]
+        columns = sources, targets[order], transitions.pdf[self.transition_ids]
+        self._arcs = np.array(columns).astype(np.uint32)
+        self._costs = arcs["cost"][order] + np.float32(word_penalty) * (self.words != EPSILON)
 
     def best_paths(
         self,
         utterances: Utterances,
+        starts: Ints,
         mixtures: Mixtures,
         acoustic_scale: float,
         beam: float,
@@ -66,19 +67,24 @@ class SearchGraph:
         costs = self._costs
         if transition_costs is not None:
             costs = costs + transition_costs.take(self.transition_ids)
-        loglikes = kernels.score_mixtures(utterances.frames, *mixtures.kernel_form, self._pdfs)
-        return kernels.viterbi(
-            loglikes, utterances.offsets, self._first_arc, self._targets, self._columns, costs,
-            self._final_cost, self._start, float(acoustic_scale), float(beam), max_active,
+        graph = self._first_arc, self._arcs, costs, self._final_cost
+        return kernels.best_paths(
+            utterances.frames, utterances.offsets, starts, graph, mixtures.kernel_form,
+            float(acoustic_scale), float(beam), max_active,
         )  # fmt: skip
 
 
+class TranscriptGraphs(NamedTuple):
+    graph: SearchGraph
+    starts: Ints  # of each utterance
+
+
 class Aligner:
-    """Aligns speech with transcripts, keeping the graph of each transcript that it has seen."""
+    """Aligns speech with transcripts, keeping the graphs of those that it has seen lately."""
 
     def __init__(self, compiler: GraphCompiler, silence_boost: float = 1.0) -> None:
         self._compiler, self._silence_boost = compiler, silence_boost
-        self._graphs: dict[Transcript, SearchGraph] = {}
+        self._fsts: dict[Transcript, Fst] = {}
 
     def align(
         self, model: AcousticModel, utterances: Utterances, transcripts: Sequence[Transcript]
@@ -89,39 +95,29 @@ class Aligner:
         return alignment
 
     def try_align(
-        self, model: AcousticModel, utterances: Utterances, graphs: Sequence[SearchGraph]
+        self, model: AcousticModel, utterances: Utterances, graphs: TranscriptGraphs
     ) -> tuple[Ints, list[str]]:
         """A transition-id for each frame, and the utterances that have no path: theirs are 0."""
-        model = self._boosted(model)
-        members: dict[SearchGraph, list[int]] = {}
-        for index, graph in enumerate(graphs):
-            members.setdefault(graph, []).append(index)
-        order = list(itertools.chain.from_iterable(members.values()))
-        ordered, end = utterances.select(order), 0
+        model, (graph, starts) = self._boosted(model), graphs
         costs = model.transitions.costs(TRANSITION_SCALE, SELF_LOOP_SCALE).astype(np.float32)
-        parts: list[Ints] = []
-        failed: list[str] = []
-        for graph, indices in members.items():
-            first, end = end, end + len(indices)
-            for batch in graph.batches(ordered.span(first, end)):
-                arcs, _, path_costs = graph.best_paths(
-                    batch, model.mixtures, ACOUSTIC_SCALE, ALIGNMENT_BEAM, transition_costs=costs
-                )
-                parts.append(graph.transition_ids.take(arcs))
-                if len(arcs) < len(batch.frames):
-                    failed += itertools.compress(batch.keys, np.isinf(path_costs))
-        if failed:
-            order = [index for index in order if utterances.keys[index] not in failed]
-        alignment = np.zeros(len(utterances.frames), np.int32)
-        alignment[utterances.rows(order)] = np.concatenate(parts)
-        return alignment, failed
+        arcs, _, path_costs = graph.best_paths(
+            utterances, starts, model.mixtures, ACOUSTIC_SCALE, ALIGNMENT_BEAM, 0, costs
+        )
+        if len(arcs) == len(utterances.frames):
+            return graph.transition_ids.take(arcs), []
+        alignment, is_lost = np.zeros(len(utterances.frames), np.int32), np.isinf(path_costs)
+        alignment[utterances.rows(np.flatnonzero(~is_lost))] = graph.transition_ids.take(arcs)
+        return alignment, list(itertools.compress(utterances.keys, is_lost))
 
-    def graphs(self, transcripts: Sequence[Transcript]) -> list[SearchGraph]:
-        for transcript in transcripts:
-            if transcript not in self._graphs:
-                fst = self._compiler.compile(sentence(transcript))
-                self._graphs.setdefault(transcript, SearchGraph(fst, self._compiler.transitions))
-        return [self._graphs[transcript] for transcript in transcripts]
+    def graphs(self, transcripts: Sequence[Transcript]) -> TranscriptGraphs:
+        if len(self._fsts) > MAX_KEPT_GRAPHS:
+            self._fsts = {}
+        kept, places = self._fsts, {text: n for n, text in enumerate(dict.fromkeys(transcripts))}
+        for text in places:
+            if text not in kept:
+                kept[text] = self._compiler.compile(sentence(text))
+        graph = SearchGraph([kept[text] for text in places], self._compiler.transitions)
+        return TranscriptGraphs(graph, graph.starts[[places[text] for text in transcripts]])
 
     def _boosted(self, model: AcousticModel) -> AcousticModel:
         """With the optional silence made likelier, as by Kaldi's gmm-boost-silence."""
@@ -162,14 +158,22 @@ class Decoder:
     def decode(self, mixtures: Mixtures, utterances: Utterances) -> dict[str, Hypothesis | None]:
         """Each utterance's best path, or None where it has none, as when it is too short."""
         graph, hypotheses = self.graph, {}
-        for batch in graph.batches(utterances):
-            arcs, offsets, costs = graph.best_paths(
-                batch, mixtures, self.acoustic_scale, self.beam, self.max_active
-            )
-            for key, path, cost in zip(
-                batch.keys, np.split(arcs, offsets[1:-1]), costs, strict=True
-            ):
-                words, labels = graph.words[path], graph.transition_ids[path]
-                best = Hypothesis(words[words != EPSILON].tolist(), labels[labels != EPSILON])
-                hypotheses[key] = best if np.isfinite(cost) else None
+        arcs, offsets, costs = graph.best_paths(
+            utterances, graph.starts.repeat(len(utterances)), mixtures,
+            self.acoustic_scale, self.beam, self.max_active,
+        )  # fmt: skip
+        words, labels = (
+            _without_epsilons(of[arcs], offsets) for of in (graph.words, graph.transition_ids)
+        )
+        for key, cost, said, alignment in zip(
+            utterances.keys, costs.tolist(), words, labels, strict=True
+        ):
+            hypotheses[key] = Hypothesis(said.tolist(), alignment) if cost < np.inf else None
         return hypotheses
+
+
+def _without_epsilons(labels: Ints, offsets: Ints) -> list[Ints]:
+    """Each path's own."""
+    places = np.flatnonzero(labels != EPSILON)
+    kept, cuts = labels[places], np.searchsorted(places, offsets).tolist()
+    return [kept[first:end] for first, end in itertools.pairwise(cuts)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyspk.acoustic.affine import transformed
-from pyspk.acoustic.search import SearchGraph
+from pyspk.acoustic.search import TranscriptGraphs
 from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.errors import InputError
 from pyspk.features.chain import FeatureChain
@@ -27,7 +27,7 @@ class Shard:
     ) -> None:
         self.source = source
         self.transcripts = [transcripts[key] for key in source.keys]
-        self.graphs: Sequence[SearchGraph] = ()  # of the transcripts, once there is a tree
+        self.graphs: TranscriptGraphs | None = None  # once there is a tree
         self.w_smooth: Mapping[str, Floats] = {}  # by speaker, like the next; all have one or none
         self.fmllr: Mapping[str, Floats] = {}
         given = [alignments[key] for key in source.keys] if alignments else []

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyspk import kernels
-from pyspk.acoustic.affine import square, transformed
+from pyspk.acoustic.affine import transformed
 from pyspk.arrays import Additive, Floats, Ints
 from pyspk.kaldi.model import Mixtures
 
-SCATTER_ROWS = 256  # so that their products stay in the cache
+SCATTER_ROWS = 96  # so that their products stay in the cache
 RELATIVE_VARIANCE_FLOOR = 0.01  # of the variance of all frames
 SMALLEST_VARIANCE = 1e-6  # for dimensions that are constant
 
@@ -51,10 +51,9 @@ class TransformStatistics(Additive):
 
 
 def accumulate(mixtures: Mixtures, frames: Floats, pdfs: Ints) -> Statistics:
-    """Statistics of float32 `frames`, where frame t belongs to the pdf `pdfs[t]`."""
+    """Statistics of float32 `frames`, where frame t belongs to the pdf `pdfs[t]`, or -1."""
     frames, pdfs = np.ascontiguousarray(frames), pdfs.astype(np.int32, copy=False)
-    unwanted = frames[:0], frames[:0]
-    return Statistics(*kernels.accumulate_gaussians(frames, *mixtures.kernel_form, pdfs, *unwanted))
+    return Statistics(*kernels.gaussian_moments(frames, pdfs, mixtures.kernel_form))
 
 
 def accumulate_classes(frames: Floats, classes: Ints, count: int) -> Statistics:
@@ -77,32 +76,33 @@ def accumulate_for_transforms(
     frame through `transform`, under the `adapted` mixtures.
     """
     seen = frames if transform is None else transformed(frames, transform)
-    precisions, weights = (1 / mixtures.variances).astype(np.float32), np.zeros_like(frames)
-    parameters, pdfs = (adapted or mixtures).kernel_form, pdfs.astype(np.int32, copy=False)
-    moments = kernels.accumulate_gaussians(seen, *parameters, pdfs, precisions, weights)
-    sums = Statistics(*moments).sums_and_counts
-    if transform is not None:
-        sums = sums @ np.linalg.inv(square(transform)).T
-    if classes is None:
-        return TransformStatistics(sums, weighted_scatter(frames, weights)[None])
-    members = [classes[pdfs] == number for number in range(classes.max() + 1)]
-    scatters = [weighted_scatter(frames[rows], weights[rows]) for rows in members]
-    return TransformStatistics(sums, np.array(scatters))
+    precisions = np.ascontiguousarray(1 / mixtures.variances, np.float32)
+    pdfs, model = pdfs.astype(np.int32, copy=False), (adapted or mixtures).kernel_form
+    groups = [pdfs]
+    if classes is not None:
+        groups = [
+            np.where(classes[pdfs] == number, pdfs, -1) for number in range(classes.max() + 1)
+        ]
+    sums, triangles = zip(
+        *(kernels.transform_moments(frames, seen, group, model, precisions) for group in groups),
+        strict=True,
+    )
+    scatter = np.array(triangles).take(_triangle_entries(mixtures.dim + 1), axis=-1)
+    return TransformStatistics(functools.reduce(np.add, sums), scatter)
 
 
 def weighted_scatter(rows: Floats, weights: Floats) -> Floats:
     """For each column of `weights`, the weighted sum of the outer products of [row, 1]."""
-    size = rows.shape[1] + 1
-    entry_of = _triangle_entries(size)
-    total = np.zeros((weights.shape[1], entry_of.max() + 1))
+    entry_of, rows = _triangle_entries(rows.shape[1] + 1), np.ascontiguousarray(rows, np.float64)
+    total = np.zeros((weights.shape[1], entry_of[-1, -1] + 1))
     for first in range(0, len(rows), SCATTER_ROWS):
         block = slice(first, first + SCATTER_ROWS)
-        total += weights[block].T @ kernels.triangle_products(rows[block]).T
-    return total[:, entry_of]
+        total += weights[block].T @ kernels.triangle_products(rows[block])
+    return total.take(entry_of, axis=1)
 
 
 @functools.cache
 def _triangle_entries(size: int) -> Ints:
-    entry_of, (left, right) = np.zeros((size, size), np.int64), np.triu_indices(size)
+    entry_of, (left, right) = np.zeros((size, size), np.int64), np.tril_indices(size)
     entry_of[left, right] = entry_of[right, left] = np.arange(len(left))
     return entry_of

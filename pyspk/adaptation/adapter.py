@@ -55,6 +55,7 @@ class Adapted:
 @dataclass(frozen=True)
 class Adapter:
     estimator: Estimator
+    passes: int = PASSES
 
     def gather(
         self, speaker: Speaker, features: Utterances, label: Labeller
@@ -76,7 +77,7 @@ class Adapter:
         """Adapts on normalised static features."""
         features = self.estimator.model_dir.chain.finish(statics, w_smooth)
         speaker = Speaker(w_smooth)
-        for _ in range(PASSES):
+        for _ in range(self.passes):
             # MAP has learned the first pass's labels by heart, and would only repeat them.
             statistics, pdfs = self.gather(replace(speaker, mean_offsets=None), features, label)
             speaker = self.estimator.estimate(statistics, w_smooth)

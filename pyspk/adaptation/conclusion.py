@@ -35,7 +35,7 @@ def conclude(
     twin = None
     if found.fmllr or chain.trained_on_w_smooth:
         twin = AcousticModel(model.transitions, update_mixtures(model.mixtures, found.plain))
-    spread = SpeakerSpread.learn(model.mixtures, found.for_prior)
+    spread = SpeakerSpread.learn(model.mixtures, [*dict(found.for_prior).values()])
     model_dir = ModelDir(model, trained.tree, chain, data.lang.phones, twin, spread)
     occupancies = np.add.reduceat(found.plain.counts, model.mixtures.starts[:-1])
     return Conclusion(model_dir, dict(found.alignments), dict(found.fmllr), occupancies)
@@ -44,7 +44,7 @@ def conclude(
 @dataclass(frozen=True)
 class _Gathered(Additive):
     plain: Statistics  # of the features without speakers' transforms
-    for_prior: list[tuple[Floats, int]]  # transforms, each with its number of frames
+    for_prior: list[tuple[str, tuple[Floats, int]]]  # transforms, with their frames
     alignments: list[tuple[str, Ints]]
     fmllr: list[tuple[str, Floats]]
 
@@ -52,14 +52,11 @@ class _Gathered(Additive):
 def _gather(trained: Trained, for_prior: Collection[str], shard: Shard) -> _Gathered:
     features, mixtures = shard.plain(trained.chain), trained.model.mixtures
     frames, pdfs = features.frames, trained.model.transitions.pdf[shard.alignment]
-    transforms = [
-        (
-            training_transform(mixtures, frames[rows], pdfs[rows], shard.fmllr.get(name)),
-            len(pdfs[rows]),
-        )
-        for name, rows in shard.speakers.items()
-        if name in for_prior
-    ]
+    transforms = []
+    for name, rows in shard.speakers.items():
+        if name in for_prior:
+            own = training_transform(mixtures, frames[rows], pdfs[rows], shard.fmllr.get(name))
+            transforms.append((name, (own, len(pdfs[rows]))))
     alignments = features.split(shard.alignment)
     return _Gathered(
         accumulate(mixtures, frames, pdfs), transforms, alignments, [*shard.fmllr.items()]

@@ -79,7 +79,7 @@ class SpeakerTransforms:
     form: str
 
     def gather(self, model: AcousticModel, chain: FeatureChain, shard: Shard) -> int:
-        """A speaker is in one shard, which keeps their transform. So there is nothing to add up."""
+        """A shard keeps the transforms of its own speech, so there is nothing to add up."""
         frames, pdfs = shard.plain(chain).frames, model.transitions.pdf[shard.alignment]
         shard.fmllr = {
             name: training_transform(

@@ -8,13 +8,16 @@ import logging
 import numpy as np
 
 from pyspk import kernels
+from pyspk.adaptation.quasi_newton import quasi_newton
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
 
 log = logging.getLogger(__name__)
 
+SOLVERS = ("quasi-newton", "natural-gradient")
 TOLERANCE = 1e-4
 MAX_ITERATIONS = 20_000
+FRAMES_AT_ONCE = 4096
 MIN_FRAMES_PER_DIMENSION = 5
 SMALLEST_EIGENVALUE = 1e-6  # of the correlation matrix
 # From N frames, each entry of the gradient is uncertain by about 1 / sqrt(N), and the largest of
@@ -23,12 +26,12 @@ SMALLEST_EIGENVALUE = 1e-6  # of the correlation matrix
 SAMPLING_ERRORS = 3.0
 
 
-def learn_w_si(frames: Floats, tolerance: float = TOLERANCE) -> Floats:
+def learn_w_si(frames: Floats, tolerance: float = TOLERANCE, solver: str = SOLVERS[0]) -> Floats:
     """The speaker-independent matrix, from the pooled (N, D) frames of many speakers."""
-    return _passing_energy(learn_unmixing(frames[:, 1:], tolerance))
+    return _passing_energy(learn_unmixing(frames[:, 1:], tolerance, solver))
 
 
-def learn_unmixing(frames: Floats, tolerance: float) -> Floats:
+def learn_unmixing(frames: Floats, tolerance: float, solver: str = SOLVERS[0]) -> Floats:
     """The square matrix that makes all the columns of `frames` independent."""
     cepstra = _centred(frames)
     whitening = _whitening(cepstra)
@@ -37,7 +40,8 @@ def learn_unmixing(frames: Floats, tolerance: float) -> Floats:
             f"ICA needs {MIN_FRAMES_PER_DIMENSION} frames for each cepstrum, and cepstra that "
             f"are neither constant nor copies of each other; there are {len(frames)} frames"
         )
-    unmixing, iterations, residual = kernels.infomax(cepstra, whitening, tolerance, MAX_ITERATIONS)
+    solve = quasi_newton if solver == SOLVERS[0] else kernels.infomax
+    unmixing, iterations, residual = solve(cepstra, whitening, tolerance, MAX_ITERATIONS)
     if not residual <= tolerance:
         raise InputError(
             f"Infomax did not converge: after {iterations} iterations the gradient is "
@@ -84,14 +88,23 @@ def learn_w_smooth(frames: Floats, w_si: Floats, alpha: float) -> Floats:
 
 
 def _centred(cepstra: Floats) -> Floats:
-    return np.ascontiguousarray(cepstra - cepstra.mean(axis=0, dtype=np.float64), np.float32)
+    centred = np.array(cepstra, np.float32, order="C")
+    ((sums, _),) = kernels.cmvn_moments(centred, np.array([0, len(centred)]))
+    centred -= np.float32(sums[:-1] / max(len(centred), 1))
+    return centred
+
+
+def _covariance(cepstra: Floats) -> Floats:
+    starts = range(0, len(cepstra), FRAMES_AT_ONCE)
+    blocks = (cepstra[first : first + FRAMES_AT_ONCE].astype(np.float64) for first in starts)
+    return np.sum([block.T @ block for block in blocks], axis=0) / (len(cepstra) - 1)
 
 
 def _whitening(cepstra: Floats) -> Floats | None:
     """The whitening matrix that changes the standardised cepstra least, if they allow one."""
     if not 0 < MIN_FRAMES_PER_DIMENSION * cepstra.shape[1] <= len(cepstra):
         return None
-    covariance = np.atleast_2d(np.cov(cepstra, rowvar=False))
+    covariance = _covariance(cepstra)
     spread = np.sqrt(np.diag(covariance))
     if spread.min() <= SMALLEST_EIGENVALUE * spread.max():
         return None

@@ -121,7 +121,7 @@ class AdaptedSpeaker:
         """Normalisation by speaker pools this utterance with those that were added."""
         chain = self._recogniser._model_dir.chain
         statics = Utterances.stack({"the utterance": self._recogniser._front_end.features(speech)})
-        cmvn = cmvn_statistics(statics.frames)
+        (cmvn,) = cmvn_statistics(statics)
         if chain.normalisation.scope == "speaker":
             cmvn += self._cmvn
         if chain.normalisation.norm_means:

@@ -104,6 +104,12 @@ class Adapt(ParallelStep):
             help="in place of the learned prior, give the unadapted model the weight of so many "
             "frames; 0 is plain maximum likelihood",
         )
+        add(
+            "--passes",
+            type=arguments.positive_count,
+            default=Adapter.passes,
+            help="each labels the frames with what the one before it estimated",
+        )
         add_silence_boost(parser)
         add_search_options(parser)
         arguments.add_directories(parser, "data", "lang", "model-dir", out="adapt-dir")
@@ -115,7 +121,8 @@ class Adapt(ParallelStep):
         is_supervised = args.graph_dir is None and data.has("text")
         w_si = _w_si(args, model_dir, data)
         plan = _plan(args, w_si is not None, is_supervised)
-        adapter = Adapter(Estimator(model_dir, lang.context_independent, plan, w_si is not None))
+        estimator = Estimator(model_dir, lang.context_independent, plan, w_si is not None)
+        adapter = Adapter(estimator, args.passes)
         sources, groups = model_dir.open(data).speakers(), data.spk2utt
         labellers, manner = _labellers(args, data, lang, model_dir, is_supervised)
         alphas = ALPHAS if args.alpha == "auto" else [args.alpha]

@@ -4,7 +4,6 @@ A round of work is a folder that only its owner can open, and that goes when the
 step pickles each job's task into it, and the job pickles its results there in turn.
 """
 
-import functools
 import itertools
 import logging
 import os
@@ -26,7 +25,7 @@ from pyspk.cli.launcher import launch, plain_logs
 from pyspk.cli.logs import warnings_kept
 from pyspk.errors import InputError
 from pyspk.output import Inputs, depend_on, depend_on_unknown
-from pyspk.parallel import Held, Item, Result, Sum, Workers
+from pyspk.parallel import Held, HeldInFiles, Item, Result, Sum, Workers, load, save
 
 log = logging.getLogger(__name__)
 
@@ -69,11 +68,8 @@ class Cluster(Workers):
     ) -> Iterable[Sum]:
         return self._round(function, items, adds_up=True)
 
-    def unthreaded(self) -> Workers:
-        return self
-
-    def hold(self, items: Sequence[Item]) -> Held[Item]:
-        return _HeldInFiles(self, items, Path(tempfile.mkdtemp(dir=self._scratch)))
+    def hold(self, items: Iterable[Item], files: Path | None = None) -> Held[Item]:
+        return HeldInFiles(self, items, Path(tempfile.mkdtemp(dir=self._scratch)))
 
     def _round(
         self, function: Callable[[Item], Result], items: Sequence[Item], adds_up: bool
@@ -88,11 +84,11 @@ class Cluster(Workers):
         cuts = [len(items) * job // jobs for job in range(jobs + 1)]
         for job, (first, end) in enumerate(itertools.pairwise(cuts), start=1):
             task = _Task(function, items[first:end], first, self._threads, adds_up)
-            _save(folder / f"task.{job}", task)
+            save(folder / f"task.{job}", task)
         logs = self._logs.with_name(f"{self._logs.name}.{number}") if number > 1 else self._logs
         self._run(folder, jobs, logs)
         for job in range(1, jobs + 1):
-            report: _Report = _load(folder / f"report.{job}")
+            report: _Report = load(folder / f"report.{job}")
             for path in report.inputs.paths:
                 depend_on(path)
             if not report.inputs.reusable:
@@ -132,32 +128,6 @@ def open_cluster(
         yield Cluster(launcher, jobs, threads, plain_logs(logs), Path(to).resolve())
 
 
-class _HeldInFiles(Held[Item]):
-    """A round reads one set of files and writes the next, so a job can safely run twice."""
-
-    def __init__(self, workers: Workers, items: Sequence[Item], folder: Path) -> None:
-        super().__init__(workers, ())
-        self._files = [folder / f"{index}.0" for index in range(len(items))]
-        self._rounds = itertools.count(1)
-        for path, item in zip(self._files, items, strict=True):
-            _save(path, item)
-
-    def total(self, function: Callable[[Item], Result]) -> Result:
-        suffix = f".{next(self._rounds)}"
-        result = self.workers.total(functools.partial(_revise, function, suffix), self._files)
-        for path in self._files:
-            path.unlink()
-        self._files = [path.with_suffix(suffix) for path in self._files]
-        return result
-
-
-def _revise(function: Callable[[Any], Result], suffix: str, path: Path) -> Result:
-    item = _load(path)
-    result = function(item)
-    _save(path.with_suffix(suffix), item)
-    return result
-
-
 def _job_script(folder: Path) -> str:
     """A queue passes little of the environment on, and path.sh may name another Python."""
     passed = {
@@ -181,7 +151,7 @@ class RunJob(Command):
     def execute(self, args: Namespace, command_line: str) -> None:
         if args.folder.stat().st_uid != os.getuid():
             raise InputError(f"{args.folder} belongs to another user")
-        task: _Task = _load(args.folder / f"task.{args.job}")
+        task: _Task = load(args.folder / f"task.{args.job}")
         workers = Workers(task.threads)
         with (
             Inputs() as inputs,
@@ -194,15 +164,5 @@ class RunJob(Command):
             )
             for result in results:
                 pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
-        _save(args.folder / f"report.{args.job}", _Report(inputs, warnings))
+        save(args.folder / f"report.{args.job}", _Report(inputs, warnings))
         log.info("did %d parts, with %d threads", len(task.items), task.threads)
-
-
-def _save(path: Path, value: object) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
-    partial.replace(path)
-
-
-def _load(path: Path) -> Any:
-    return pickle.loads(path.read_bytes())

@@ -11,9 +11,9 @@ from pyspk.cli.command import Command
 from pyspk.cli.step import Step, require_new_directory
 from pyspk.errors import InputError, listing
 from pyspk.features.provenance import describe
-from pyspk.features.source import FeatureSource
 from pyspk.kaldi import data_tools
 from pyspk.kaldi.data_dir import DataDir
+from pyspk.kaldi.table import read_locations
 from pyspk.kaldi.text import read_lines
 from pyspk.output import Output, depend_on_unknown
 
@@ -145,7 +145,8 @@ class SubsetDataDir(Step):
         if count > len(keys):
             raise InputError(f"{data.path} has only {len(keys)} utterances")
         if args.shortest:
-            lengths = {key: len(frames) for key, frames in FeatureSource.open(data).iterate()}
+            matrices = read_locations(data.table("feats.scp"), sizes_only=True)
+            lengths = {key: len(frames) for key, frames in matrices}
             return sorted(keys, key=lengths.__getitem__)[:count]
         if args.speakers:
             chosen: list[str] = []

@@ -59,7 +59,7 @@ class Decode(ParallelStep):
         decoder, graph_dir = chosen_decoder(args, args.graph_dir, model_dir)
         references = data.transcripts() if data.has("text") and not args.skip_scoring else None
         speakers = _speakers(args, output, data, model_dir)
-        tasks = list(zip(speakers, model_dir.open(data).speakers(), strict=True))
+        tasks = [(speakers[next(iter(p.spk2utt))], p) for p in model_dir.open(data).pieces()]
         work = partial(_decode_speaker, model_dir, decoder, graph_dir.lexicon)
         found = {key: heard for part in workers.map(work, tasks, "decoding") for key, heard in part}
         if failed := [key for key in data.utt2spk if key not in found]:
@@ -78,7 +78,9 @@ class Decode(ParallelStep):
         return str(errors)
 
 
-def _speakers(args: Namespace, output: Output, data: DataDir, model_dir: ModelDir) -> list[Speaker]:
+def _speakers(
+    args: Namespace, output: Output, data: DataDir, model_dir: ModelDir
+) -> dict[str, Speaker]:
     known: dict[str, Speaker] = {}
     if args.adapt_dir:
         known = read_speakers(args.adapt_dir, model_dir)
@@ -89,7 +91,7 @@ def _speakers(args: Namespace, output: Output, data: DataDir, model_dir: ModelDi
     if unadapted and (origin := args.adapt_dir or args.transform_dir):
         log.warning("%s has nothing for %s: decoding unadapted", origin, listing(unadapted))
         output.write("unadapted", "".join(f"{name}\n" for name in unadapted))
-    return [known.get(name, Speaker()) for name in data.spk2utt]
+    return {name: known.get(name, Speaker()) for name in data.spk2utt}
 
 
 def _decode_speaker(

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from pyspk.arrays import Bools, Floats
+from pyspk.arrays import Bools, Floats, Utterances
 from pyspk.cli import arguments
 from pyspk.cli.step import ParallelStep, Step
 from pyspk.errors import InputError, concerning, listing
 from pyspk.features.audio import Audio
-from pyspk.features.audio_source import map_audio
+from pyspk.features.audio_source import RecordingSource, apply_to_audio, audio_tasks
 from pyspk.features.endpoints import energy_vad
 from pyspk.features.lpcc import LpccOptions, compute_lpcc
 from pyspk.features.mfcc import MfccOptions, compute_mfcc
 from pyspk.features.options import FrameOptions, VadOptions
 from pyspk.features.source import FeatureSource
-from pyspk.features.store import SpeakerStatistics, write_features
+from pyspk.features.store import EncodedFeatures, SpeakerStatistics, encode_features, write_features
 from pyspk.kaldi.data_dir import FEATURE_FILES, DataDir
 from pyspk.kaldi.stream import parse_number
-from pyspk.kaldi.table import write_indexed_archive
+from pyspk.kaldi.table import one_by_one, write_indexed_archive
 from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output, is_present
 from pyspk.parallel import Workers
@@ -74,21 +74,26 @@ class _FrontEnd(_DataStep, ParallelStep):
         _add_config_option(parser, self.options_type.kind)
         arguments.add_switch(parser, "--write-utt2dur", "also write each utterance's seconds")
         parser.add_argument("--write-utt2num-frames", choices=["true"], help="it always is")
-        parser.add_argument("--compress", choices=["false"], help="features are kept exact")
+        arguments.add_switch(
+            parser, "--compress", "keep about one byte of each value, as Kaldi does"
+        )
         super().add_arguments(parser)
 
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         kind, data = self.options_type.kind, DataDir(args.out)
         options = self.options_type.read(_config(args.options_file, kind))
-        work = partial(_analyse, self.compute, options, _warped_options(data, options))
-        durations = {}
+        analyse = partial(_analyse, self.compute, options, _warped_options(data, options))
+        work, durations = partial(_encode, analyse, options.channel, args.compress), {}
 
-        def entries() -> Iterator[tuple[str, Floats]]:
-            for key, (frames, seconds) in map_audio(work, data, kind, workers, options.channel):
-                durations[key] = f"{seconds:.7g}"
-                yield key, frames
+        def batches() -> Iterator[EncodedFeatures]:
+            for batch, seconds in workers.map(work, audio_tasks(data, workers), kind):
+                if args.write_utt2dur:
+                    durations.update(
+                        zip(batch.entries.keys, map("{:.7g}".format, seconds), strict=True)
+                    )
+                yield batch
 
-        tables = write_features(output, self.stem(args, kind), entries(), options.describe())
+        tables = write_features(output, self.stem(args, kind), batches(), options.describe())
         if args.write_utt2dur:
             tables["utt2dur"] = durations
         for name, table in tables.items():
@@ -120,6 +125,18 @@ def _analyse(
     return compute(audio, own.get(key, usual), key), len(audio.samples) / audio.rate
 
 
+def _encode(
+    analyse: Callable[[str, Audio], tuple[Floats, float]],
+    channel: int,
+    compresses: bool,
+    recordings: Sequence[RecordingSource],
+) -> tuple[EncodedFeatures, list[float]]:
+    """With the seconds of each utterance."""
+    found = apply_to_audio(analyse, channel, recordings)
+    batch = Utterances.stack({key: frames for key, (frames, _) in found})
+    return encode_features(batch, compresses), [seconds for _, (_, seconds) in found]
+
+
 class MakeMfcc(_FrontEnd):
     """Computes Kaldi-compatible MFCC features, and writes feats.scp.
 
@@ -149,8 +166,8 @@ class ComputeCmvnStats(_DataStep):
     def run(self, args: Namespace, output: Output) -> str:
         data = DataDir(args.out)
         statistics = SpeakerStatistics(data.utt2spk)
-        for entry in FeatureSource.open(data).iterate():
-            statistics.add(entry)
+        for batch in FeatureSource.open(data).batches():
+            statistics.add(batch)
         table = statistics.write(output, self.stem(args, "cmvn"))
         output.write("cmvn.scp", format_keyed(table))
         return f"statistics of {len(table)} speakers"
@@ -178,7 +195,9 @@ class ComputeVadDecision(_DataStep, ParallelStep):
                 yield key, is_speech.astype(np.float32)
 
         stem = self.stem(args, "vad")
-        output.write("vad.scp", format_keyed(write_indexed_archive(output, stem, decisions())))
+        output.write(
+            "vad.scp", format_keyed(write_indexed_archive(output, stem, one_by_one(decisions())))
+        )
         if len(silent) == len(data.utt2spk):
             raise InputError(f"{args.out}: no frame is speech; is column 0 the log energy?")
         if silent:

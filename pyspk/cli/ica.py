@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from pyspk.adaptation.adapt_dir import ICA_ARCHIVE, write_transforms
-from pyspk.adaptation.ica import TOLERANCE, back_to_cepstra, learn_w_si, learn_w_smooth
+from pyspk.adaptation.ica import SOLVERS, TOLERANCE, back_to_cepstra, learn_w_si, learn_w_smooth
 from pyspk.arrays import Floats, Utterances
 from pyspk.cli import arguments
 from pyspk.cli.chain_options import (
@@ -30,6 +30,8 @@ from pyspk.parallel import Workers
 
 log = logging.getLogger(__name__)
 
+MOST_FRAMES = 4_000_000  # eleven hours, which settle each entry of the gradient to 0.0005
+
 
 class TrainIca(ParallelStep):
     """Learns the speaker-independent ICA transform W_SI, and writes ica.mat.
@@ -47,12 +49,18 @@ class TrainIca(ParallelStep):
             default=TOLERANCE,
             help="stop when no entry of the relative gradient is larger",
         )
+        parser.add_argument(
+            "--solver",
+            choices=SOLVERS,
+            default=SOLVERS[0],
+            help="the published rule is the natural gradient; both have the same fixed points",
+        )
         arguments.add_directories(parser, "data", out="ica-dir")
 
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         data = DataDir(args.data)
         chain = new_chain(data, chosen_normalisation(args, usual_normalisation(data)))
-        w_si = workers.run(partial(_learn_w_si, args.tolerance), chain.open(data))
+        w_si = workers.run(partial(_learn_w_si, args.tolerance, args.solver), chain.open(data))
         write_chain(output, replace(chain, w_si=w_si))
         return f"W_SI for {chain.dim - 1} cepstra"
 
@@ -108,10 +116,10 @@ def read_ica_dir(directory: Path) -> tuple[FeatureChain, Floats]:
     return chain, chain.w_si
 
 
-def _learn_w_si(tolerance: float, source: FeatureSource) -> Floats:
-    frames = source.read().frames
+def _learn_w_si(tolerance: float, solver: str, source: FeatureSource) -> Floats:
+    frames = source.sample(MOST_FRAMES).read().frames
     with concerning(source.origin):
-        return learn_w_si(frames, tolerance)
+        return learn_w_si(frames, tolerance, solver)
 
 
 def _transform_speaker(

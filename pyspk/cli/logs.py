@@ -54,6 +54,12 @@ def warnings_kept() -> Iterator[list[str]]:
         _LOGGER.removeHandler(keeper)
 
 
+def keep_warnings_off_handlers() -> None:
+    """For a forked worker, whose parent shows its warnings in the order of the work."""
+    for handler in _LOGGER.handlers:
+        handler.addFilter(lambda record: record.levelno < logging.WARNING)
+
+
 def start_log_file(path: Path, command_line: str, append: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(path, "a" if append else "w", "utf-8", errors="backslashreplace")

@@ -22,6 +22,7 @@ COMMANDS = {
     "voiceprints": "enroll verify identify list remove calibrate",
     "data": "validate-data-dir fix-data-dir split-data subset-data-dir combine-data",
     "features": "make-mfcc make-lpcc compute-cmvn-stats compute-vad-decision",
+    "archives": "copy-feats",
     "derived_data": "add-noise trim-to-endpoints",
     "vts": "train-vts apply-vts",
     "lang": "make-whole-word-dict prepare-lang make-word-grammar format-lm mkgraph",

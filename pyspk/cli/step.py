@@ -1,6 +1,7 @@
 """Steps: commands that write one directory, keep a log, and do nothing if it is up to date."""
 
 import logging
+import sys
 import time
 from abc import abstractmethod
 from argparse import ArgumentParser, Namespace
@@ -66,15 +67,23 @@ class ParallelStep(Step):
         opened: AbstractContextManager[Workers]
         if launcher := launcher_words(args.cmd):
             logs = self.log_file(args).with_suffix("")
-            opened = open_cluster(launcher, args.nj, args.num_threads, logs, output.scratch())
+            opened = open_cluster(launcher, args.nj, args.num_threads, logs, output.scratch)
         else:
-            opened = nullcontext(Workers(min(args.nj * args.num_threads, usable_cores())))
+            opened = nullcontext(_local_workers(min(args.nj * args.num_threads, usable_cores())))
         with opened as workers:
             return self.share_out(args, output, workers)
 
     @abstractmethod
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         """As `run`."""
+
+
+def _local_workers(count: int) -> Workers:
+    if count == 1 or sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
+        return Workers(count)
+    from pyspk.cli.processes import Processes
+
+    return Processes(count)
 
 
 def add_job_options(parser: ArgumentParser) -> None:
@@ -84,7 +93,7 @@ def add_job_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--cmd",
         default=THIS_MACHINE,
-        help=f"a launcher, such as utils/slurm.sh or queue.pl; {THIS_MACHINE} alone means threads",
+        help=f"a launcher, such as utils/slurm.sh or queue.pl; {THIS_MACHINE} alone needs none",
     )
 
 

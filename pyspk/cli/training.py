@@ -1,11 +1,13 @@
 """Commands that train acoustic models."""
 
 import logging
+import tempfile
 from abc import abstractmethod
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -55,6 +57,7 @@ from pyspk.parallel import Workers
 log = logging.getLogger(__name__)
 
 LDA_DIM = 40
+MOST_FRAMES_IN_MEMORY = 2_500_000  # at about 400 bytes each; with more, every pass reads them again
 
 
 class _Training(ParallelStep):
@@ -74,12 +77,13 @@ class _Training(ParallelStep):
         chain = self.choose_chain(args, data)
         source = chain.open(data)
         alignments = self.first_alignments(args, data, lang, transcripts, workers)
-        shards = workers.hold([Shard(part, transcripts, alignments) for part in source.shards()])
-        speech = TrainingSet(lang, shards, chain)
-        trained = self.train(
-            args, speech, Schedule(args.num_iters, args.gaussians, args.boost_silence)
-        )
-        result = conclude(speech, trained, data.spk2utt)
+        shards = (Shard(part, transcripts, alignments) for part in source.shards())
+        schedule = Schedule(args.num_iters, args.gaussians, args.boost_silence)
+        with tempfile.TemporaryDirectory(dir=output.scratch) as folder:
+            files = Path(folder) if source.frames > MOST_FRAMES_IN_MEMORY else None
+            speech = TrainingSet(lang, workers.hold(shards, files), chain)
+            trained = self.train(args, speech, schedule)
+            result = conclude(speech, trained, data.spk2utt)
         result.model_dir.write(output)
         output.write("final.occs", encode_matrix(result.occupancies))
         write_alignments(output, result.alignments)

@@ -21,6 +21,8 @@ from pyspk.kaldi.data_dir import DataDir
 from pyspk.output import Output
 from pyspk.parallel import Workers
 
+MOST_FRAMES = 1_000_000  # training takes samples of these that are smaller still
+
 
 class TrainVts(ParallelStep):
     """Learns what clean speech looks like, for steps/apply_vts.sh. It needs no transcripts.
@@ -72,7 +74,8 @@ class TrainVts(ParallelStep):
 
 
 def _train(options: MfccOptions, silent_c0: float, size: int, source: FeatureSource) -> Compensator:
-    live = {key: frames[live_frames(frames[:, 0], silent_c0)] for key, frames in source.iterate()}
+    sample = source.sample(MOST_FRAMES).iterate()
+    live = {key: frames[live_frames(frames[:, 0], silent_c0)] for key, frames in sample}
     return train_compensator(Utterances.stack(live), liftered_dct(options), size)
 
 

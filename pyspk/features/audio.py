@@ -30,8 +30,8 @@ class Audio:
         return Audio(soxr.resample(self.samples, self.rate, rate, quality="HQ"), rate)
 
     def require_finite(self) -> None:
-        if not np.isfinite(self.samples).all():
-            raise InputError("holds samples that are NaN or infinite")
+        if not math.isfinite(np.vdot(self.samples, self.samples)):
+            raise InputError("holds samples that are NaN, infinite or absurdly large")
 
     def downsampled(self, rate: int) -> "Audio":
         if self.rate < rate:

@@ -6,12 +6,11 @@ import itertools
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pyspk.errors import InputError, concerning
 from pyspk.features.audio import Audio, Channels, decode_channels, read_channels
-from pyspk.kaldi.data_dir import DataDir, Segment, group_by_value
+from pyspk.kaldi.data_dir import DataDir, Segment
 from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
 from pyspk.kaldi.stream import Reader
 from pyspk.kaldi.table import open_archive
@@ -19,12 +18,11 @@ from pyspk.parallel import Workers
 
 Result = TypeVar("Result")
 
-MAX_RECORDINGS_PER_TASK = 32
-MIN_TASKS_PER_WORKER = 50
+MAX_UTTERANCES_PER_TASK = 128
+MIN_TASKS_PER_WORKER = 25
 
 
-@dataclass(frozen=True)
-class RecordingSource:
+class RecordingSource(NamedTuple):
     name: str
     entry: str  # of wav.scp: a path, `archive:offset`, or a command that ends with `|`
     segments: Mapping[str, Segment]  # by utterance
@@ -47,11 +45,10 @@ class RecordingSource:
 def recordings_of(data: DataDir, keys: Iterable[str]) -> list[RecordingSource]:
     """Those that hold the given utterances, in the order of their first ones."""
     entries, segments = data.table("wav.scp"), data.segments()
-    groups = group_by_value({key: segments[key].recording for key in keys})
-    return [
-        RecordingSource(name, entries[name], {key: segments[key] for key in group})
-        for name, group in sorted(groups.items(), key=lambda item: item[1])
-    ]
+    groups: dict[str, dict[str, Segment]] = {}
+    for key in sorted(keys):
+        groups.setdefault(segments[key].recording, {})[key] = segments[key]
+    return [RecordingSource(name, entries[name], group) for name, group in groups.items()]
 
 
 def apply_to_audio(
@@ -61,26 +58,28 @@ def apply_to_audio(
     results = []
     for recording in recordings:
         with concerning(recording.name):
-            audio_of = functools.cache(recording.read().audio)
+            channels, chosen = recording.read(), dict[int, Audio]()
         for key, segment in recording.segments.items():
             with concerning(key):
-                audio = audio_of(channel if segment.channel is None else segment.channel)
-                results.append((key, function(key, audio.cut(segment))))
+                if (
+                    wanted := channel if segment.channel is None else segment.channel
+                ) not in chosen:
+                    chosen[wanted] = channels.audio(wanted)
+                results.append((key, function(key, chosen[wanted].cut(segment))))
     return results
 
 
+def audio_tasks(data: DataDir, workers: Workers) -> list[list[RecordingSource]]:
+    """All its recordings, in parts that are worth sending to a worker."""
+    recordings = recordings_of(data, data.utt2spk)
+    size = 1 + len(recordings) // (MIN_TASKS_PER_WORKER * workers.count)
+    size = min(size, max(1, MAX_UTTERANCES_PER_TASK * len(recordings) // len(data.utt2spk)))
+    return [recordings[first : first + size] for first in range(0, len(recordings), size)]
+
+
 def map_audio(
-    function: Callable[[str, Audio], Result],
-    data: DataDir,
-    label: str,
-    workers: Workers,
-    channel: int = -1,
+    function: Callable[[str, Audio], Result], data: DataDir, label: str, workers: Workers
 ) -> Iterator[tuple[str, Result]]:
     """Applies `function` to each utterance's id and audio. Each recording is read once."""
-    recordings = recordings_of(data, data.utt2spk)
-    # Threads that take one short file at a time mostly wait for each other.
-    size = 1 + len(recordings) // (MIN_TASKS_PER_WORKER * workers.count)
-    size = min(size, MAX_RECORDINGS_PER_TASK)
-    tasks = [recordings[first : first + size] for first in range(0, len(recordings), size)]
-    work = functools.partial(apply_to_audio, function, channel)
-    return itertools.chain.from_iterable(workers.map(work, tasks, label))
+    work = functools.partial(apply_to_audio, function, -1)
+    return itertools.chain.from_iterable(workers.map(work, audio_tasks(data, workers), label))

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from pyspk import kernels
 from pyspk.arrays import Floats, Utterances
 from pyspk.errors import InputError
 from pyspk.features.options import parse_options
@@ -41,14 +42,9 @@ class Normalisation:
         return f"{options} --skip-dims={skipped}" if skipped else options
 
 
-def cmvn_statistics(frames: Floats) -> Floats:
-    """2 x (D + 1): the sums and the count, above the sums of squares and a zero."""
-    precise = frames.astype(np.float64)
-    statistics = np.zeros((2, frames.shape[1] + 1))
-    statistics[0, :-1] = np.einsum("td->d", precise)
-    statistics[1, :-1] = np.einsum("td,td->d", precise, precise)
-    statistics[0, -1] = len(frames)
-    return statistics
+def cmvn_statistics(utterances: Utterances) -> Floats:
+    """For each, 2 x (D + 1): the sums and the count, above the sums of squares and a zero."""
+    return kernels.cmvn_moments(utterances.frames, utterances.offsets)
 
 
 def apply_cmvn(utterances: Utterances, statistics: Floats, options: Normalisation) -> Utterances:

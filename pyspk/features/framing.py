@@ -1,47 +1,49 @@
-"""From audio to windowed frames and their log energy: the start of every front end."""
+"""From audio to what the framing kernels take: the start of every front end."""
 
 import functools
+import zlib
 
 import numpy as np
 
-from pyspk import kernels
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
 from pyspk.features.audio import Audio
-from pyspk.features.noise import generator_for
 from pyspk.features.options import FrameOptions
 
-LOG_FLOOR = np.finfo(np.float32).eps
+LOG_FLOOR = float(np.finfo(np.float32).eps)
+
+Framing = tuple[Floats, int, bool, float, bool]
 
 
-def windowed_frames(
-    audio: Audio, options: FrameOptions, padded_length: int, utterance: str
-) -> tuple[Floats, Floats]:
-    """(frames, padded_length) and each frame's log energy. `utterance` seeds the dither."""
+def to_be_framed(
+    audio: Audio, options: FrameOptions, utterance: str
+) -> tuple[Floats, Framing, float, int]:
+    """The samples, their framing, the dither, and its seed, which comes from `utterance`."""
     audio.require_finite()
-    samples = _at_the_right_rate(audio, options).astype(np.float32, copy=False)
-    if options.dither:
-        noise = generator_for(utterance, "dither").standard_normal(len(samples), np.float32)
-        samples = samples + np.float32(options.dither) * noise
+    samples, framing = _at_the_right_rate(audio, options), _framing(options)
     if not options.snip_edges:
         samples = _reflect_edges(samples, options)
-    if len(samples) < options.window_samples:
+    if len(samples) < len(framing[0]):
         raise InputError(f"lasts {1000 * len(audio.samples) / audio.rate:g} ms: less than a frame")
-    frames, energy = kernels.cut_frames(
-        np.ascontiguousarray(samples),
-        _window(options.window_type, options.window_samples, options.blackman_coeff),
-        options.shift_samples,
-        padded_length,
-        options.remove_dc_offset,
-        float(options.preemphasis_coefficient),
-    )
-    if not options.raw_energy:
-        energy = np.einsum("tn,tn->t", frames, frames)
-    return frames, np.log(np.maximum(energy, max(float(LOG_FLOOR), options.energy_floor)))
+    seed = zlib.crc32(utterance.encode())
+    return np.ascontiguousarray(samples, np.float32), framing, float(options.dither), seed
+
+
+def energy_floor(options: FrameOptions) -> float:
+    return max(LOG_FLOOR, options.energy_floor)
+
+
+@functools.cache
+def _framing(options: FrameOptions) -> Framing:
+    window = _window(options.window_type, options.window_samples, options.blackman_coeff)
+    emphasis = float(options.preemphasis_coefficient)
+    return window, options.shift_samples, options.remove_dc_offset, emphasis, options.raw_energy
 
 
 def _at_the_right_rate(audio: Audio, options: FrameOptions) -> Floats:
     rate = options.sample_frequency
+    if audio.rate == rate:
+        return audio.samples
     if audio.rate > rate and not options.allow_downsample:
         raise InputError(f"sampled at {audio.rate} Hz, not {rate}, and --allow-downsample is false")
     return (audio.resampled(rate) if options.allow_upsample else audio.downsampled(rate)).samples
@@ -57,7 +59,6 @@ def _reflect_edges(samples: Floats, options: FrameOptions) -> Floats:
     return np.pad(samples, length, "symmetric")[first : first + (num_frames - 1) * shift + length]
 
 
-@functools.cache
 def _window(kind: str, length: int, blackman: float) -> Floats:
     angles = np.linspace(0, 2 * np.pi, length)
     shapes = {

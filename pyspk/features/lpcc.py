@@ -7,7 +7,7 @@ import numpy as np
 from pyspk import kernels
 from pyspk.arrays import Floats
 from pyspk.features.audio import Audio
-from pyspk.features.framing import windowed_frames
+from pyspk.features.framing import energy_floor, to_be_framed
 from pyspk.features.options import FrameOptions
 
 
@@ -27,6 +27,6 @@ class LpccOptions(FrameOptions):
 
 def compute_lpcc(audio: Audio, options: LpccOptions, utterance: str = "") -> Floats:
     """(frames, num_ceps): log energy, then the cepstra from c1 on."""
-    frames, log_energy = windowed_frames(audio, options, options.window_samples, utterance)
+    frames, energy = kernels.cut_frames(*to_be_framed(audio, options, utterance))
     cepstra = kernels.lpc_cepstra(frames, options.lpc_order, options.num_ceps - 1)
-    return np.column_stack([log_energy, cepstra])
+    return np.column_stack([np.log(np.maximum(energy, energy_floor(options))), cepstra])

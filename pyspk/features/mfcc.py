@@ -10,7 +10,7 @@ import numpy as np
 from pyspk import kernels
 from pyspk.arrays import Floats, Ints
 from pyspk.features.audio import Audio
-from pyspk.features.framing import LOG_FLOOR, windowed_frames
+from pyspk.features.framing import LOG_FLOOR, energy_floor, to_be_framed
 from pyspk.features.options import FrameOptions
 
 
@@ -64,15 +64,12 @@ class MfccOptions(FrameOptions):
 
 def compute_mfcc(audio: Audio, options: MfccOptions, utterance: str = "") -> Floats:
     """(frames, num_ceps). Column 0 is log energy, or C0 without `use_energy`."""
-    frames, log_energy = windowed_frames(audio, options, options.fft_length, utterance)
-    cepstra = np.log(np.maximum(mel_energies(frames, options), LOG_FLOOR)) @ liftered_dct(options)
-    if options.use_energy:
-        cepstra[:, 0] = log_energy
-    return cepstra
+    return kernels.mel_features(*to_be_framed(audio, options, utterance), *_analysis(options))
 
 
-def mel_energies(frames: Floats, options: MfccOptions) -> Floats:
-    return kernels.band_energies(frames, *_filter_bank(options))
+def mel_energies(audio: Audio, options: MfccOptions) -> Floats:
+    bank, floors, mixing = _analysis(options)
+    return kernels.mel_features(*to_be_framed(audio, options, ""), bank, floors, mixing[:0])
 
 
 def _mel(frequency: Floats | float) -> Floats:
@@ -115,11 +112,18 @@ def _mel_filters(options: MfccOptions) -> Floats:
 
 
 @functools.cache
-def _filter_bank(options: MfccOptions) -> tuple[Floats, Floats, Ints]:
-    filters = _mel_filters(options)
-    extents = np.array([np.flatnonzero(row)[[0, -1]] + (0, 1) for row in filters])
-    angles = -2 * np.pi * np.arange(options.fft_length // 2) / options.fft_length
-    return np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32), filters, extents
+def _analysis(options: MfccOptions) -> tuple[tuple[Ints, Floats, Floats, Ints], Floats, Floats]:
+    """The kernel's bank, floors and mixing matrix."""
+    filters, size = _mel_filters(options), options.fft_length
+    extents = np.array([np.flatnonzero(row)[[0, -1]] + (0, 1) for row in filters], np.uint32)
+    turns = np.exp(-2j * np.pi * np.arange(size // 2) / size).astype(np.complex64)
+    points = np.arange(size // 2).reshape((2,) * (size.bit_length() - 2)).T.ravel()  # bit-reversed
+    places = (2 * points[:, None] + (0, 1)).ravel().astype(np.uint32)
+    floors = np.array([*[LOG_FLOOR] * len(filters), energy_floor(options)], np.float32)
+    mixing = np.ascontiguousarray(np.pad(liftered_dct(options).T, ((0, 0), (0, 1))))
+    if options.use_energy:
+        mixing[0] = np.arange(len(floors)) == len(filters)
+    return (places, turns.view(np.float32).reshape(-1, 2), filters, extents), floors, mixing
 
 
 @functools.cache

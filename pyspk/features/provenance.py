@@ -36,7 +36,8 @@ def read_description(data: DataDir) -> Description:
 
 def describe(locations: Iterable[str], origin: object) -> Description:
     """Empty for features from elsewhere, also when plain ones of ours are among them."""
-    paths = dict.fromkeys(map(record_path, locations))
+    by_archive = {location.rpartition(":")[0]: location for location in locations}
+    paths = dict.fromkeys(map(record_path, by_archive.values()))
     found = {path: read_record(Path(path), "") for path in paths if path and is_present(Path(path))}
     if not found:
         return {}

@@ -9,19 +9,22 @@ from typing import Self
 
 import numpy as np
 
-from pyspk.arrays import Floats, Utterances, offsets_of
-from pyspk.errors import InputError
+from pyspk.arrays import Floats, Utterances, is_finite, offsets_of
+from pyspk.errors import InputError, concerning
 from pyspk.features.cmvn import Normalisation, apply_cmvn, cmvn_statistics, undo_cmvn
 from pyspk.features.provenance import Description, require_match
+from pyspk.kaldi.batches import read_located
 from pyspk.kaldi.data_dir import DataDir, group_by_value
-from pyspk.kaldi.data_tools import split_evenly
+from pyspk.kaldi.data_tools import split_evenly, spread
 from pyspk.kaldi.stream import parse_number
 from pyspk.kaldi.table import read_locations
 from pyspk.kaldi.text import read_text
 
 DEFAULT_FRAME_SHIFT = 0.01
 LEAST_SHARDS = 32  # if there are so many speakers
-UTTERANCES_PER_SHARD = 250
+FRAMES_PER_SHARD = 40_000
+MOST_FRAMES_AT_ONCE = 200_000  # of one speaker: half an hour
+SAMPLED_LENGTHS = 20
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,17 @@ class FeatureSource:
     utt2spk: Mapping[str, str]
     locations: Mapping[str, str]
     dim: int
+    usual_length: float  # in frames, from a sample
     normalisation: Normalisation = field(default_factory=lambda: Normalisation(norm_means=False))
     cmvn: Mapping[str, str] = field(default_factory=dict)  # by speaker, where it is needed
 
     @classmethod
     def open(cls, data: DataDir) -> Self:
         locations = data.table("feats.scp")
-        _, first = next(read_locations(locations))
-        return cls(data.path, data.utt2spk, locations, first.shape[-1])
+        sample = {key: locations[key] for key in spread(list(locations), SAMPLED_LENGTHS)}
+        shapes = [matrix.shape for _, matrix in read_locations(sample, sizes_only=True)]
+        length = max(np.mean([shape[0] for shape in shapes]), 1)
+        return cls(data.path, data.utt2spk, locations, shapes[0][-1], float(length))
 
     @classmethod
     def for_model(cls, data: DataDir, expected: Description | None, dim: int) -> Self:
@@ -72,26 +78,55 @@ class FeatureSource:
     def speakers(self) -> list[Self]:
         return [self.subset(keys) for keys in self.spk2utt.values()]
 
+    @property
+    def frames(self) -> float:
+        """Roughly how many."""
+        return len(self.utt2spk) * self.usual_length
+
+    def sample(self, frames: float) -> Self:
+        """Evenly spaced utterances with about so many frames, or all."""
+        return self.subset(spread(self.keys, math.ceil(frames / self.usual_length)))
+
+    def pieces(self) -> list[Self]:
+        """Each speaker, in several parts if they have more speech than should be held at once."""
+        return [self.subset(keys) for keys in self._pieces()]
+
     def shards(self) -> list[Self]:
-        """Of whole speakers. They depend on the data alone, so rounding does not vary with --nj."""
-        wanted = max(LEAST_SHARDS, math.ceil(len(self.utt2spk) / UTTERANCES_PER_SHARD))
-        groups = list(self.spk2utt.values())
+        """Of whole pieces. They depend on the data alone, so rounding does not vary with --nj."""
+        wanted, groups = (
+            max(LEAST_SHARDS, math.ceil(self.frames / FRAMES_PER_SHARD)),
+            self._pieces(),
+        )
         return [self.subset(keys) for keys in split_evenly(groups, min(wanted, len(groups)))]
 
+    def _pieces(self) -> list[list[str]]:
+        pieces = []
+        for keys in self.spk2utt.values():
+            count = min(math.ceil(len(keys) * self.usual_length / MOST_FRAMES_AT_ONCE), len(keys))
+            pieces += [
+                keys[len(keys) * n // count : len(keys) * (n + 1) // count] for n in range(count)
+            ]
+        return pieces
+
+    def batches(self) -> Iterator[Utterances]:
+        """The matrices as they are stored, a few at a time."""
+        with concerning(self.origin):
+            for batch in read_located({key: self.locations[key] for key in self.keys}):
+                if batch.dim != self.dim:
+                    raise InputError(
+                        f"{batch.keys[0]} has {batch.dim} dimensions, others {self.dim}"
+                    )
+                if not is_finite(batch.frames):
+                    key = next(key for key, matrix in batch.items() if not is_finite(matrix))
+                    raise InputError(f"the features of {key} hold NaN or infinity")
+                yield batch
+
     def iterate(self) -> Iterator[tuple[str, Floats]]:
-        """The matrices as they are stored."""
-        for key, matrix in read_locations({key: self.locations[key] for key in self.keys}):
-            if matrix.ndim != 2 or not matrix.size:
-                raise InputError(f"{self.origin}: the features of {key} are empty, or not a matrix")
-            if (dim := matrix.shape[1]) != self.dim:
-                raise InputError(f"{self.origin}: {key} has {dim} dimensions, others {self.dim}")
-            if not np.isfinite(matrix).all():
-                raise InputError(f"{self.origin}: the features of {key} hold NaN or infinity")
-            yield key, matrix.astype(np.float32, copy=False)
+        return (entry for batch in self.batches() for entry in batch.items())
 
     def read(self) -> Utterances:
         """The normalised features."""
-        stored, options = Utterances.stack(dict(self.iterate())), self.normalisation
+        stored, options = Utterances.join(list(self.batches())), self.normalisation
         return (
             apply_cmvn(stored, self._statistics(stored), options) if options.norm_means else stored
         )
@@ -100,7 +135,7 @@ class FeatureSource:
         """Gives changed features the mean and the scale that `read` took from them."""
         if not self.normalisation.norm_means:
             return features
-        statistics = self._statistics(Utterances.stack(dict(self.iterate())))
+        statistics = self._statistics(Utterances.join(list(self.batches())))
         return undo_cmvn(features, statistics, self.normalisation)
 
     def speaker_rows(self, features: Utterances) -> dict[str, slice]:
@@ -111,7 +146,7 @@ class FeatureSource:
     def _statistics(self, stored: Utterances) -> Floats:
         """For each utterance."""
         if self.normalisation.scope == "utterance":
-            return np.array([cmvn_statistics(frames) for _, frames in stored.items()])
+            return cmvn_statistics(stored)
         by_speaker = dict(self._speaker_statistics())
         return np.array([by_speaker[self.utt2spk[key]] for key in stored.keys], np.float64)
 

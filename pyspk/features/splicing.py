@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from pyspk import kernels
 from pyspk.arrays import Floats, Utterances
 from pyspk.errors import InputError
 from pyspk.features.options import parse_options
@@ -51,6 +52,8 @@ class Projection:
     matrix: Floats  # (output dim, splice.width * input dim); a further column is a bias
 
     def apply(self, utterances: Utterances) -> Utterances:
-        weights, bias = np.split(self.matrix.T.astype("f"), [self.splice.width * utterances.dim])
-        frames = np.concatenate([rows @ weights for _, rows in self.splice.blocks(utterances)])
-        return utterances.with_frames(frames + bias if len(bias) else frames)
+        matrix, splice = np.ascontiguousarray(self.matrix.T, np.float32), self.splice
+        frames, offsets = utterances.frames, utterances.offsets
+        return utterances.with_frames(
+            kernels.project_spliced(frames, offsets, splice.left, splice.width, matrix)
+        )

@@ -39,10 +39,9 @@ def relative_to_peak(cepstra: Utterances) -> Utterances:
 
 def relative_likelihoods(frames: Floats, gaussians: Mixtures, power: float) -> Floats:
     """(frames, Gaussians), each against the best of its frame."""
-    means, scales, constants, _ = gaussians.kernel_form
-    singly = np.arange(len(gaussians.weights) + 1)
-    scores = kernels.score_mixtures(frames, means, scales, constants, singly, singly[:-1])
-    scores = np.subtract(scores, scores.max(axis=1, keepdims=True), order="C")
+    singly = np.arange(len(gaussians.weights) + 1, dtype=np.uint32)
+    scores = kernels.score_mixtures(frames, (*gaussians.kernel_form[:3], singly))
+    scores -= scores.max(axis=1, keepdims=True)
     scores *= power
     return np.exp(np.maximum(scores, SMALLEST_LOG_LIKELIHOOD, out=scores), out=scores)
 

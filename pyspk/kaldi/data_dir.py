@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pyspk.errors import InputError, listing
 from pyspk.kaldi.text import format_keyed, read_keyed
@@ -29,8 +30,7 @@ _MAKERS = {"feats.scp": "steps/make_mfcc.sh", "cmvn.scp": "steps/compute_cmvn_st
 FEATURE_FILES = ("feats.scp", "cmvn.scp", "vad.scp", "utt2num_frames", *_UNKEYED_FILES)
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """A stretch of a recording, in seconds. With no end it runs to the end of the recording."""
 
     recording: str

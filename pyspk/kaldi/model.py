@@ -53,9 +53,11 @@ class Mixtures:
 
     @functools.cached_property
     def kernel_form(self) -> tuple[Floats, Floats, Floats, Ints]:
-        parts = (self.means, (2 * self.variances) ** -0.5, self.log_peaks)
-        means, scales, constants = (np.ascontiguousarray(part, np.float32) for part in parts)
-        return means, scales, constants, self.starts.astype(np.int64)
+        precisions = np.ascontiguousarray(0.5 / self.variances, np.float32)
+        scales = np.sqrt(precisions)
+        shifts = np.multiply(self.means, scales, dtype=np.float32, order="C")
+        peaks = np.log(self.weights) + (np.log(precisions).sum(1) - self.dim * np.log(np.pi)) / 2
+        return shifts, scales, peaks.astype(np.float32), self.starts.astype(np.uint32)
 
 
 @dataclass(frozen=True)

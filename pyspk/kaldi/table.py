@@ -1,13 +1,13 @@
 """Archives and scp files of matrices, vectors and integer vectors.
 
-All table I/O goes through here. kaldiio's own table readers unpickle entries, so only its
-decoder of compressed matrices is used, and only on bytes that are known to be one.
+This reads and writes any entry, one at a time. `batches` is faster for features.
 """
 
 import functools
 import gzip
 import hashlib
 import io
+import itertools
 import logging
 import mmap
 import os
@@ -15,13 +15,14 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyspk import kernels
 from pyspk.arrays import Floats, Ints
 from pyspk.errors import InputError, concerning
 from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
@@ -35,6 +36,7 @@ Entry = tuple[str, NDArray[Any]]
 Guard = Callable[[], AbstractContextManager[None]]
 
 OPEN_ARCHIVES = 32
+GZIP_BUFFER = 2**16
 CHECKSUM_DIGITS = 12
 ROWS_PAST_END_ALLOWED = 3  # as in Kaldi, whose ranges often come from rounded times
 _RANGE = re.compile(r"(.+)\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\]")
@@ -44,11 +46,27 @@ _COMPRESSED_SIZES = {"CM": (8, 1), "CM2": (0, 2), "CM3": (0, 1)}
 _OTHER_OPTIONS = {"b", "t", "s", "ns", "cs", "ncs", "o", "no", "bg", "p", "np"}
 
 
+class Encoded(NamedTuple):
+    """A run of an archive's entries."""
+
+    keys: list[str]
+    content: Any  # bytes, or an array of them
+    starts: list[int]  # of each value in it
+
+
 def read_table(specifier: str) -> Iterator[Entry]:
     """Reads `ark:` or `scp:`, then a file, `file:offset`, `command |`, or `-` for standard input.
 
     With Kaldi's option `p`, a bad entry is a warning: an scp goes on after it, an archive ends.
     """
+    source, name, tolerate = open_table(specifier)
+    if isinstance(source, Reader):
+        return read_entries(source, name, tolerate)
+    return read_locations(source, tolerate)
+
+
+def open_table(specifier: str) -> tuple[Reader | dict[str, str], str, Guard]:
+    """An archive or the lines of an scp file, its name, and what to do about a bad entry."""
     prefix, _, name = specifier.partition(":")
     options = set(prefix.split(","))
     kind = options - _OTHER_OPTIONS
@@ -56,13 +74,13 @@ def read_table(specifier: str) -> Iterator[Entry]:
         raise InputError(f"{specifier}: expected ark:NAME or scp:NAME, with Kaldi's options")
     reader, tolerate = _reader_of(name.strip()), _warning if "p" in options else nullcontext
     if kind == {"ark"}:
-        return _read_entries(reader, name, tolerate)
+        return reader, name, tolerate
     text = decode_text(reader.buffer[reader.position :], Path(name))
-    return read_locations(parse_keyed(numbered_lines(io.StringIO(text, None)), name), tolerate)
+    return parse_keyed(numbered_lines(io.StringIO(text, None)), name), name, tolerate
 
 
 def read_archive(path: Path) -> Iterator[Entry]:
-    return _read_entries(Reader(open_archive(str(path))), path)
+    return read_entries(Reader(open_archive(str(path))), path)
 
 
 def read_by_job(directory: Path, pattern: str) -> dict[str, NDArray[Any]]:
@@ -72,13 +90,18 @@ def read_by_job(directory: Path, pattern: str) -> dict[str, NDArray[Any]]:
     return dict(entry for job in jobs for entry in read_archive(directory / pattern.format(job)))
 
 
-def read_locations(locations: Mapping[str, str], guard: Guard = nullcontext) -> Iterator[Entry]:
-    """Reads what the lines of an scp file point to: `file:offset[rows,columns]` or a pipe."""
+def read_locations(
+    locations: Mapping[str, str], guard: Guard = nullcontext, sizes_only: bool = False
+) -> Iterator[Entry]:
+    """Reads what the lines of an scp file point to: `file:offset[rows,columns]` or a pipe.
+
+    With `sizes_only` a compressed matrix comes as zeros, which needs no kernel.
+    """
     opened = functools.lru_cache(OPEN_ARCHIVES)(open_archive)
     for key, location in locations.items():
         with guard(), concerning(f"{key} ({location})"):
             match = _RANGE.fullmatch(location)
-            value = _read_value(_reader_of(match[1] if match else location, opened))
+            value = _read_value(_reader_of(match[1] if match else location, opened), sizes_only)
             yield key, _cut(value, match[2], match[3] or ":") if match else value
 
 
@@ -95,36 +118,40 @@ def encode_matrix(matrix: Floats) -> bytes:
     return BINARY_MARK + encode(matrix.astype(np.float32))
 
 
-def encode_entry(key: str, value: NDArray[Any]) -> bytes:
+def require_key(key: str) -> None:
     if key.split() != [key]:
         raise InputError(f"the key {key!r} is empty or holds white space")
+
+
+def encode_entry(key: str, value: NDArray[Any]) -> bytes:
+    require_key(key)
     with concerning(key):
         body = _encode_integers(value) if value.dtype.kind == "i" else encode(value)
-    return encode(key) + BINARY_MARK + body
+    return key.encode() + b" " + BINARY_MARK + body
+
+
+def one_by_one(entries: Iterable[Entry]) -> Iterator[Encoded]:
+    for key, value in entries:
+        yield Encoded([key], encode_entry(key, value), [len(key.encode()) + 1])
 
 
 def decode_archive(content: bytes) -> dict[str, NDArray[Any]]:
-    return dict(_read_entries(Reader(content), "the archive"))
+    return dict(read_entries(Reader(content), "the archive"))
 
 
-def write_archive(output: Output, name: str | Path, entries: Iterable[Entry]) -> dict[str, str]:
-    """Writes entries as they come, and returns each key's location for an scp file."""
-    locations = {}
-    final = output.directory / name
-    path = output.stage(name)
-    with (
-        path.open("wb") as file,
-        # No name or time in the header, so that equal content gives an equal file.
-        gzip.GzipFile("", "wb", 1, file, mtime=0) if final.suffix == ".gz" else file as archive,
-    ):
-        for key, value in entries:
-            locations[key] = f"{final}:{archive.tell() + len(key.encode()) + 1}"
-            archive.write(encode_entry(key, value))
-    return locations
+def write_archive(output: Output, name: str | Path, entries: Iterable[Entry]) -> None:
+    """Writes entries as they come."""
+    with output.stage(name).open("wb") as file, ExitStack() as stack:
+        archive: Any = file
+        if Path(name).suffix == ".gz":
+            # No name or time in the header, so that equal content gives an equal file.
+            zipped = gzip.GzipFile("", "wb", 1, file, mtime=0)
+            archive = stack.enter_context(io.BufferedWriter(zipped, GZIP_BUFFER))
+        archive.writelines(itertools.starmap(encode_entry, entries))
 
 
 def write_indexed_archive(
-    output: Output, stem: str | Path, entries: Iterable[Entry]
+    output: Output, stem: str | Path, runs: Iterable[Encoded]
 ) -> dict[str, str]:
     """Writes `<stem>.<checksum>.ark`, and returns the lines of its scp file.
 
@@ -132,12 +159,16 @@ def write_indexed_archive(
     gets another name and the old archive is left where it is.
     """
     provisional = f"{stem}.{os.getpid()}.ark"  # data directories may share a folder of archives
-    locations = write_archive(output, provisional, entries)
-    with output.stage(provisional).open("rb") as file:
-        name = f"{stem}.{hashlib.file_digest(file, 'sha256').hexdigest()[:CHECKSUM_DIGITS]}.ark"
+    checksum, offsets, written = hashlib.sha256(), {}, 0
+    with output.stage(provisional).open("wb") as file:
+        for keys, content, starts in runs:
+            offsets.update(zip(keys, [written + start for start in starts], strict=True))
+            checksum.update(content)
+            written += file.write(content)
+    name = f"{stem}.{checksum.hexdigest()[:CHECKSUM_DIGITS]}.ark"
     output.keep_as(provisional, name)
-    final = output.directory / name
-    return {key: f"{final}:{place.rpartition(':')[2]}" for key, place in locations.items()}
+    final = str(output.directory / name)
+    return {key: f"{final}:{offset}" for key, offset in offsets.items()}
 
 
 def open_archive(name: str) -> Buffer:
@@ -171,7 +202,7 @@ def _warning() -> Iterator[None]:
         log.warning("left out: %s", error)
 
 
-def _read_entries(reader: Reader, source: object, guard: Guard = nullcontext) -> Iterator[Entry]:
+def read_entries(reader: Reader, source: object, guard: Guard = nullcontext) -> Iterator[Entry]:
     with guard():
         while not reader.at_end():
             key = reader.token()
@@ -179,7 +210,7 @@ def _read_entries(reader: Reader, source: object, guard: Guard = nullcontext) ->
                 yield key, _read_value(reader)
 
 
-def _read_value(reader: Reader) -> NDArray[Any]:
+def _read_value(reader: Reader, sizes_only: bool = False) -> NDArray[Any]:
     reader.begin_object()
     if reader.peek(3) == b"PKL":
         raise InputError("holds a pickle, which is never loaded: it could run code")
@@ -187,7 +218,7 @@ def _read_value(reader: Reader) -> NDArray[Any]:
         return reader.array() if reader.peek(64).lstrip(b" \t")[:1] == b"[" else _read_line(reader)
     if reader.peek(1) == b"\x04":
         return reader.raw_array(_SIZED_INTEGER, reader.integer())["value"].copy()
-    return _read_compressed(reader) if reader.peek(2) == b"CM" else reader.array()
+    return _read_compressed(reader, sizes_only) if reader.peek(2) == b"CM" else reader.array()
 
 
 def _read_line(reader: Reader) -> Ints:
@@ -200,17 +231,20 @@ def _read_line(reader: Reader) -> Ints:
     return np.array(values, np.int32)
 
 
-def _read_compressed(reader: Reader) -> Floats:
-    from kaldiio.matio import read_matrix_or_vector
-
-    start = reader.position
+def _read_compressed(reader: Reader, sizes_only: bool) -> Floats:
+    start = reader.position - len(BINARY_MARK)
     column_bytes, value_bytes = _COMPRESSED_SIZES[reader.expect(*_COMPRESSED_SIZES)]
     _, _, rows, columns = reader.unpack("<ffii")
     if min(rows, columns) < 0:
         raise InputError(f"corrupt: declares the size {[rows, columns]}")
     reader.take(columns * (column_bytes + rows * value_bytes))
-    whole = io.BytesIO(BINARY_MARK + reader.buffer[start : reader.position])
-    return np.ascontiguousarray(read_matrix_or_vector(whole), np.float32)
+    if sizes_only or not rows * columns:
+        return np.zeros((rows, columns), np.float32)
+    data = np.frombuffer(reader.buffer, np.uint8)
+    matrix, _ = kernels.read_matrices(data, np.array([start]), 1)
+    if not matrix.size:
+        raise InputError("corrupt: the header of a compressed matrix is damaged")
+    return matrix
 
 
 def _encode_integers(values: Ints) -> bytes:

@@ -92,5 +92,5 @@ class Transitions:
     def phone_starts(self, alignment: Ints) -> Ints:
         """The frames at which phones begin. A state's self-loops follow its forward transition."""
         forward = np.flatnonzero(~self.is_self_loop[alignment])
-        begins_phone = np.roll(self.leaves_phone[alignment[forward]], 1)
-        return forward[begins_phone]
+        leaves = self.leaves_phone[alignment[forward]]
+        return forward[np.concatenate([leaves[-1:], leaves[:-1]])]

@@ -1,201 +1,223 @@
-"""Measuring an aligned recording against a voiceprint. docs/verifier.md explains each cue."""
+"""Measuring an aligned recording against a voiceprint. docs/verifier.md explains each cue.
+
+A space is a tuple (metric, spectra, slopes), of which the last two are the codebook.
+"""
 
 import numpy as np
 
 from pyspk.arrays import Floats, Ints
-from pyspk.kernels.jit import kernel
-from pyspk.kernels.matching import project, squared_distances, take_logs
+from pyspk.kernels.elementary import log
+from pyspk.kernels.floors import floored_states
+from pyspk.kernels.jit import helper, inner, kernel, plain
+from pyspk.kernels.matching import (
+    Recording,
+    Rules,
+    Search,
+    Voiceprint,
+    compare,
+    project_halves,
+    squared_length,
+)
+from pyspk.kernels.matrices import multiply, scratch, transposed
+from pyspk.kernels.simd import (
+    LANES,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 
+Space = tuple[Floats, Floats, Floats]
+
+NUM_CUES = 11
 TAIL = 20.0  # squared distances beyond this count only by their logarithm
 CODEBOOK_SHIFT = 0.5  # of the way to the recording's mean
-PLAINLY_HEARD = 1.5  # the height from which a frame counts fully towards the length of the speech
 LOW_CEPSTRA = 12
 STILL = 10.0  # slopes with a squared length below this have no direction to speak of
+WORD_FRAMES = 45
+OTHERS_AT_ONCE = 48
 
 
-@kernel
-def _heavy_tailed(rows: Floats) -> Floats:
-    """log(1 + |row|^2 / TAIL): the shape of a Student's t log density."""
-    values = np.empty(len(rows), np.float32)
-    for t in range(len(rows)):
-        total = np.float32(0.0)
-        for d in range(rows.shape[1]):
-            total += rows[t, d] * rows[t, d]
-        values[t] = 1.0 + total / TAIL
-    take_logs(values)
-    return values
+@inner
+def _heavy_tailed(squares: Floats, weights: Floats) -> float:
+    """The weighted sum of log(1 + square / TAIL): the shape of a Student's t log density."""
+    weighted = splat(0.0)
+    for t in range(0, len(weights), LANES):
+        left = len(weights) - t
+        tailed = log(1.0 + maximum(load_first(squares, (t,), left), 0.0) * (1 / TAIL))
+        weighted += load_first(weights, (t,), left) * tailed
+    return total(weighted)
 
 
-@kernel
-def _dot(values: Floats, weights: Floats) -> float:
-    total = 0.0
-    for n in range(len(weights)):
-        total += values[n] * weights[n]
-    return total
-
-
-@kernel
+@helper
 def _centre(rows: Floats, weights: Floats) -> Floats:
-    """The weighted mean row. Weights sum to 1."""
-    centre = np.zeros(rows.shape[1], np.float32)
-    for t in range(len(rows)):
-        for d in range(len(centre)):
-            centre[d] += weights[t] * rows[t, d]
+    """The weighted mean, as one row. Weights sum to 1."""
+    centre = scratch(1, rows.shape[1])
+    for d in range(0, rows.shape[1], LANES):
+        even = odd = splat(0.0)
+        for t in range(len(weights)):
+            even, odd = odd, even + load(rows, (t, d)) * weights[t]
+        store(centre, (0, d), even + odd)
     return centre
 
 
-@kernel
-def _phrase_cues(heard: Floats, expected: Floats, weights: Floats) -> tuple[float, float, float]:
-    """The cues outliers, correlation and movement, from frames and their states, whitened.
+@helper
+def _nearest(columns: Floats, others: Floats) -> Floats:
+    """The squared distance from each column to the nearest of the rows `others`."""
+    width = columns.shape[1]
+    least, products = np.full(width, np.inf, np.float32), scratch(OTHERS_AT_ONCE, width)
+    for first in range(0, len(others), OTHERS_AT_ONCE):
+        some = others[first : first + OTHERS_AT_ONCE]
+        multiply(products, some, columns, False)
+        for j in range(len(some)):
+            norm = squared_length(some, j)
+            for t in range(0, width, LANES):
+                store(least, (t,), minimum(load(least, (t,)), norm - 2.0 * load(products, (j, t))))
+    for t in range(0, width, LANES):
+        squares = load(least, (t,))
+        for d in range(len(columns)):
+            squares += load(columns, (d, t)) * load(columns, (d, t))
+        store(least, (t,), squares)
+    return least
 
-    The first two use only the low cepstra and their slopes, which follow the
-    sounds more than the voice.
+
+@helper
+def _rarity(heard: Floats, columns: Floats, weights: Floats, sounds: Floats) -> float:
+    """On a microphone unlike the background's, every sound would seem rare, and so a good match.
+    So the codebook is moved towards the recording.
     """
-    dim = heard.shape[1]
-    is_low, is_slope = np.zeros(dim, np.float32), np.zeros(dim, np.float32)
-    is_slope[dim // 2 :] = 1.0
-    is_low[:LOW_CEPSTRA] = is_low[dim // 2 : dim // 2 + LOW_CEPSTRA] = 1.0
-    heard_centre, expected_centre = _centre(heard, weights), _centre(expected, weights)
-    outliers = movement = both = heard_energy = expected_energy = 0.0
-    for t in range(len(heard)):
-        xy = xx = yy = slope_xy = slope_xx = slope_yy = np.float32(0.0)
-        for d in range(dim):
-            x, y = heard[t, d], expected[t, d]
-            slope_xy += is_slope[d] * x * y
-            slope_xx += is_slope[d] * x * x
-            slope_yy += is_slope[d] * y * y
-            x, y = is_low[d] * (x - heard_centre[d]), is_low[d] * (y - expected_centre[d])
-            xy, xx, yy = xy + x * y, xx + x * x, yy + y * y
-        outliers += weights[t] * (xx + yy - 2 * xy) ** 2
-        movement += weights[t] * slope_xy / np.sqrt((slope_xx + STILL) * (slope_yy + STILL))
-        both += weights[t] * xy
-        heard_energy += weights[t] * xx
-        expected_energy += weights[t] * yy
-    correlation = both / np.sqrt((heard_energy + 0.01) * (expected_energy + 0.01))
-    return np.log(outliers + 1.0), np.arctanh(0.999 * correlation), movement
-
-
-@kernel
-def _nearest(rows: Floats, others: Floats) -> Floats:
-    """The heavy-tailed distance from each row to the nearest of the others."""
-    squares, values = squared_distances(others, rows), np.full(len(rows), np.inf, np.float32)
-    for j in range(len(others)):
-        row = squares[j]
-        for t in range(len(rows)):
-            values[t] = values[t] if values[t] < row[t] else row[t]
-    for t in range(len(rows)):
-        values[t] = 1.0 + values[t] / TAIL
-    take_logs(values)
-    return values
-
-
-@kernel
-def _heights(frames: Floats, background: Floats, band_weights: Floats) -> Floats:
-    """How far each frame stands above the noise floor, in mean log energy."""
-    heights = np.empty(len(frames), np.float32)
-    for t in range(len(frames)):
-        total = np.float32(0.0)
-        for b in range(len(band_weights)):
-            total += band_weights[b] * (frames[t, b] - background[b])
-        heights[t] = total if total > 0 else 0.0
-    return heights
-
-
-@kernel
-def level_and_weigh(
-    frames: Floats, states: Floats, path: Ints, band_weights: Floats, audible: float
-) -> Floats:
-    """Brings `frames` to the level of their states, in place. Returns weights that sum to 1.
-
-    A frame has full weight if it or its state is `audible` above the floor, so that pauses,
-    which always match, do not count as evidence.
-    """
-    heard = _heights(frames, states[-1], band_weights)
-    expected = _heights(states, states[-1], band_weights)
-    weights = np.zeros(len(frames), np.float32)
-    total = gain = 0.0
-    for t in range(len(frames)):
-        if path[t] >= 0:
-            weights[t] = min(max(float(heard[t]), float(expected[path[t]])) / audible, 1.0) + 1e-3
-            total += weights[t]
-            gain += weights[t] * (heard[t] - expected[path[t]])
-    for t in range(len(frames)):
-        weights[t] /= total
-        for b in range(len(band_weights)):
-            frames[t, b] -= np.float32(gain / total)
-    return weights
-
-
-@kernel
-def timing_cues(
-    frames: Floats,
-    states: Floats,
-    path: Ints,
-    durations: Floats,
-    is_speech: Floats,
-    band_weights: Floats,
-) -> tuple[float, float, float]:
-    """The share of speech left outside the phrase, the log of its relative length, and `rhythm`.
-
-    Each counts frames by their height, so pauses may be as long as they like.
-    """
-    heard = _heights(frames, states[-1], band_weights)
-    expected = _heights(states[:-1], states[-1], band_weights)
-    counts = np.zeros(len(durations), np.float32)
-    outside = inside = length = usual_length = 1e-3
-    for t in range(len(frames)):
-        if path[t] >= 0:
-            counts[path[t]] += 1.0
-            inside += heard[t] ** 2
-            length += min(float(heard[t]), PLAINLY_HEARD)
-        else:
-            outside += is_speech[t] * heard[t] ** 2
-    usual, given = _dot(expected, durations) + 1e-3, _dot(expected, counts) + 1e-3
-    rhythm = 0.0
-    for j in range(len(durations)):
-        rhythm += expected[j] * abs(counts[j] / given - durations[j] / usual)
-        usual_length += durations[j] * min(float(expected[j]), PLAINLY_HEARD)
-    return outside / (outside + inside), np.log(length / usual_length), rhythm
-
-
-@kernel
-def spectral_cues(
-    frames: Floats,
-    states: Floats,
-    take_logs_by_state: Floats,
-    path: Ints,
-    weights: Floats,
-    metric: Floats,
-    codebook: Floats,
-) -> tuple[float, ...]:
-    """The cues from nearest to movement, for frames that all lie within the phrase."""
-    length, bands = len(states) - 1, take_logs_by_state.shape[1]
-    heard, expected = project(frames, metric), project(states[:-1], metric)
-    paired, state_weights = np.empty_like(heard), np.zeros(length, np.float32)
-    for t in range(len(frames)):
-        state_weights[path[t]] += weights[t]
-        for d in range(metric.shape[1]):
-            paired[t, d] = expected[path[t], d]
-
-    takes, scatter = len(take_logs_by_state) // length, 0.0
-    if takes > 1:
-        deviations = np.empty((length, bands), np.float32)
-        unbiased = np.float32(np.sqrt(takes / (takes - 1)))
-        for take in range(takes):
-            for j in range(length):
-                own = take_logs_by_state[take * length + j]
-                for b in range(bands):
-                    deviations[j, b] = unbiased * (own[b] - states[j, b])
-            whitened = project(deviations, metric[:bands])
-            scatter += _dot(_heavy_tailed(whitened), state_weights) / takes
-    # On a microphone unlike the background's, every sound would seem rare, and so a good match.
-    sounds = project(codebook, metric)
-    evenly = np.full(len(sounds), 1 / len(sounds), np.float32)
-    sounds += np.float32(CODEBOOK_SHIFT) * (_centre(heard, weights) - _centre(sounds, evenly))
-    return (
-        _dot(_nearest(heard, expected), weights),
-        _dot(_nearest(heard, sounds), weights),
-        _dot(_heavy_tailed(heard - paired), weights),
-        scatter,
-        *_phrase_cues(heard, paired, weights),
+    own, usual = (
+        _centre(heard, weights),
+        _centre(sounds, np.full(len(sounds), 1 / len(sounds), np.float32)),
     )
+    moved = scratch(len(sounds), sounds.shape[1])
+    for d in range(0, sounds.shape[1], LANES):
+        shift = CODEBOOK_SHIFT * (load(own, (0, d)) - load(usual, (0, d)))
+        for j in range(len(sounds)):
+            store(moved, (j, d), load(sounds, (j, d)) + shift)
+    return _heavy_tailed(_nearest(columns, moved), weights)
+
+
+@helper
+def _scatter(states: Floats, take_logs: Floats, metric: Floats) -> Floats:
+    """(takes, L): each take's squared distance from each state, in log energies alone."""
+    length, bands = len(states) - 1, take_logs.shape[1]
+    takes, deviations = len(take_logs) // length, scratch(length, bands)
+    squares, whitened = np.zeros((takes, length), np.float32), scratch(length, metric.shape[1] // 2)
+    for take in range(takes if takes > 1 else 0):
+        for j in range(length):
+            for b in range(0, bands, LANES):
+                store(
+                    deviations,
+                    (j, b),
+                    load(take_logs, (take * length + j, b)) - load(states, (j, b)),
+                )
+        multiply(whitened, deviations, metric[:bands, : whitened.shape[1]], False)
+        for j in range(length):
+            squares[take, j] = squared_length(whitened, j) * np.float32(takes / (takes - 1))
+    return squares
+
+
+@plain
+def _along_path(
+    heard: Floats, paired: Floats, centres: Floats, weights: Floats, cues: Floats
+) -> None:
+    """Sets distance, outliers, correlation and movement, from frames and their states as columns.
+
+    The second and third use only the low cepstra and their slopes, which follow the sounds more
+    than the voice.
+    """
+    half = len(heard) // 2
+    distance = outliers = movement = both = heard_energy = expected_energy = splat(0.0)
+    for t in range(0, len(weights), LANES):
+        apart = xy = xx = yy = slope_xy = slope_xx = slope_yy = splat(0.0)
+        for d in range(len(heard)):
+            x, y = load(heard, (d, t)), load(paired, (d, t))
+            apart += (x - y) * (x - y)
+            if d >= half:
+                slope_xy, slope_xx, slope_yy = slope_xy + x * y, slope_xx + x * x, slope_yy + y * y
+            if d < LOW_CEPSTRA or half <= d < half + LOW_CEPSTRA:
+                x, y = x - centres[0][0, d], y - centres[1][0, d]
+                xy, xx, yy = xy + x * y, xx + x * x, yy + y * y
+        weight, low_apart = load_first(weights, (t,), len(weights) - t), xx + yy - 2.0 * xy
+        distance += weight * log(1.0 + apart * (1 / TAIL))
+        outliers += weight * low_apart * low_apart
+        movement += weight * slope_xy / sqrt((slope_xx + STILL) * (slope_yy + STILL))
+        both, heard_energy = both + weight * xy, heard_energy + weight * xx
+        expected_energy += weight * yy
+    energies = (total(heard_energy) + 0.01) * (total(expected_energy) + 0.01)
+    cues[2], cues[4], cues[6] = total(distance), np.log(total(outliers) + 1.0), total(movement)
+    cues[5] = np.arctanh(0.999 * total(both) / np.sqrt(energies))
+
+
+@helper
+def _parts(weights: Floats, with_words: bool) -> Ints:
+    """The first frame and the end of the whole, and then of overlapping parts that each have about
+    a word's worth of speech. A short phrase has none of those.
+    """
+    whole = largest = 0.0
+    for weight in weights:
+        whole, largest = whole + weight, max(largest, weight)
+    halves = round(2 * whole / largest / WORD_FRAMES)
+    has_words = with_words and whole / largest >= 2 * WORD_FRAMES
+    parts, t, spoken = (
+        np.zeros((halves if has_words else 1, 2), np.int64),
+        0,
+        np.float64(weights[0]),
+    )
+    parts[0, 1] = len(weights)
+    for edge in range(1, len(parts) + 1 if has_words else 0):
+        while t < len(weights) - 1 and spoken < whole * edge / halves:
+            t, spoken = t + 1, spoken + weights[t + 1]
+        if edge > 1:
+            parts[edge - 1, 1] = t
+        if edge + 1 < halves:
+            parts[edge + 1, 0] = t
+    return parts
+
+
+@kernel
+def trial_cues(
+    recording: Recording,
+    voiceprint: Voiceprint,
+    search: Search,
+    rules: Rules,
+    space: Space,
+    with_words: bool,
+) -> Floats:
+    """A row of cues for the whole phrase, and one for each word. None if they do not compare."""
+    floor, frames, states, take_logs, path, all_weights, along, pace, rhythm = compare(
+        recording, voiceprint, search, rules
+    )
+    if not len(frames):
+        return np.empty((0, NUM_CUES))
+    metric, parts = space[0], _parts(all_weights, with_words)
+    all_heard, expected = project_halves(frames, metric), project_halves(states[:-1], metric)
+    sounds = project_halves(floored_states(space[1], space[2], floor)[0][:-1], metric)
+    scatter, cues = _scatter(states, take_logs, metric), np.zeros((len(parts), NUM_CUES))
+    for row in range(len(parts)):
+        first, end = parts[row, 0], parts[row, 1]
+        heard, weights = all_heard[first:end], all_weights[first:end].copy()
+        paired, by_state = scratch(len(heard), heard.shape[1]), np.zeros(len(expected), np.float32)
+        whole = path_cost = 0.0
+        for weight in weights:
+            whole += weight
+        for t in range(len(heard)):
+            weights[t] /= whole
+            by_state[path[first + t]] += weights[t]
+            path_cost += weights[t] * along[first + t]
+            for d in range(0, heard.shape[1], LANES):
+                store(paired, (t, d), load(expected, (path[first + t], d)))
+        columns, centres = transposed(heard), (_centre(heard, weights), _centre(paired, weights))
+        cues[row, 0] = _heavy_tailed(_nearest(columns, expected), weights)
+        cues[row, 1] = _rarity(heard, columns, weights, sounds)
+        for take in range(len(scatter)):
+            cues[row, 3] += _heavy_tailed(scatter[take], by_state) / len(scatter)
+        _along_path(columns, transposed(paired), centres, weights, cues[row])
+        cues[row, 7], cues[row, 8] = max(-pace, 0.0), rhythm
+        cues[row, 9], cues[row, 10] = np.log(path_cost + 0.1), 1 / len(scatter)
+    return cues

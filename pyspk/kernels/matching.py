@@ -1,167 +1,219 @@
 """Laying a recording against a voiceprint, under a noise floor that both share.
 
-Spectra are rows of B band energies, less their own noise. A frame is B log energies followed by
-their B slopes over time. B, and the width of every matrix, is a multiple of LANES.
+A recording is a tuple (spectra, floor, is_speech), and a voiceprint (spectra, slopes, durations,
+floor). A search is (projection, cost of staying, of skipping, the most outside the phrase,
+slack), and rules are (band weights, audible height, most leftover, least pace, matches floors).
 """
 
 import numpy as np
 
 from pyspk.arrays import Floats, Ints
-from pyspk.kernels.jit import kernel
-from pyspk.kernels.simd import LANES, load, splat, store
+from pyspk.kernels.elementary import log
+from pyspk.kernels.floors import floored_frames, floored_states
+from pyspk.kernels.jit import helper, inner, kernel, plain
+from pyspk.kernels.matrices import multiply, scratch, transposed
+from pyspk.kernels.simd import (
+    LANES,
+    load,
+    maximum,
+    minimum,
+    shifted,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 
-SQRT_HALF_BITS = 0x3F3504F3  # the float32 nearest to sqrt(0.5)
+Recording = tuple[Floats, Floats, Floats]
+Voiceprint = tuple[Floats, Floats, Floats, Floats]
+Search = tuple[Floats, float, float, float, int]
+Rules = tuple[Floats, float, float, float, bool]
+# The floor, the frames within the phrase, the states, each take's log energies, then by frame its
+# state, weight and distance, and last the log of the relative length, and the rhythm.
+Comparison = tuple[Floats, Floats, Floats, Floats, Ints, Floats, Floats, float, float]
+
+PLAINLY_HEARD = 1.5  # the height from which a frame counts fully towards the length of the speech
 
 
-@kernel
-def take_logs(values: Floats) -> None:
-    """In place, on positive float32 values; within 1e-6. Unlike np.log, it vectorises."""
-    bits = values.view(np.int32)
-    exponents = np.empty(len(values), np.int32)
-    for n in range(len(values)):
-        exponents[n] = np.int32(bits[n] - np.int32(SQRT_HALF_BITS)) >> np.int32(23)
-        bits[n] -= exponents[n] << np.int32(23)
-    one = np.float32(1.0)
-    for n in range(len(values)):
-        s = (values[n] - one) / (values[n] + one)
-        series = (np.float32(2 / 7) * s * s + np.float32(2 / 5)) * s * s + np.float32(2 / 3)
-        mantissa_log = (series * s * s + np.float32(2.0)) * s
-        values[n] = np.float32(exponents[n]) * np.float32(np.log(2.0)) + mantissa_log
-
-
-@kernel
-def project(rows: Floats, matrix: Floats) -> Floats:
-    """`rows[:, :len(matrix)] @ matrix`. BLAS is slower at this size, and would need SciPy."""
-    result = np.empty((len(rows), matrix.shape[1]), np.float32)
-    last = len(rows) - 1
-    for t0 in range(0, len(rows), 4):
-        t1, t2, t3 = min(t0 + 1, last), min(t0 + 2, last), min(t0 + 3, last)
-        x0, x1, x2, x3 = rows[t0], rows[t1], rows[t2], rows[t3]
-        for column in range(0, matrix.shape[1], LANES):
-            sum0 = sum1 = sum2 = sum3 = splat(0.0)
-            for d in range(len(matrix)):
-                weights = load(matrix, (d, column))
-                sum0, sum1 = sum0 + splat(x0[d]) * weights, sum1 + splat(x1[d]) * weights
-                sum2, sum3 = sum2 + splat(x2[d]) * weights, sum3 + splat(x3[d]) * weights
-            store(result, (t0, column), sum0)
-            store(result, (t1, column), sum1)
-            store(result, (t2, column), sum2)
-            store(result, (t3, column), sum3)
+@helper
+def project_halves(frames: Floats, matrix: Floats) -> Floats:
+    """`frames @ matrix`, where that keeps log energies and slopes apart, each in whole vectors."""
+    result, bands, half = (
+        scratch(len(frames), matrix.shape[1]),
+        len(matrix) // 2,
+        matrix.shape[1] // 2,
+    )
+    multiply(result, frames[:, :bands], matrix[:bands, :half], False)
+    multiply(result[:, half:], frames[:, bands:], matrix[bands:, half:], False)
     return result
 
 
-@kernel
-def floored_logs(spectra: Floats, floor: Floats) -> Floats:
-    """The log energies that (N, B) spectra would have over the noise `floor`."""
-    logs = np.empty(spectra.shape, np.float32)
-    for t in range(len(spectra)):
-        for b in range(len(floor)):
-            total, least = spectra[t, b] + floor[b], np.float32(0.5) * floor[b]
-            logs[t, b] = total if total > least else least
-    take_logs(logs.reshape(-1))
-    return logs
+@inner
+def squared_length(rows: Floats, row: int) -> float:
+    squares = splat(0.0)
+    for d in range(0, rows.shape[1], LANES):
+        squares += load(rows, (row, d)) * load(rows, (row, d))
+    return total(squares)
 
 
-@kernel
-def floored_frames(spectra: Floats, floor: Floats) -> Floats:
-    """(T, 2B): log energies over `floor`, and their regression slopes over five frames."""
-    logs, bands, last = floored_logs(spectra, floor), len(floor), len(spectra) - 1
-    frames = np.empty((len(spectra), 2 * bands), np.float32)
-    for t in range(len(spectra)):
-        for b in range(0, bands, LANES):
-            near = load(logs, (min(t + 1, last), b)) - load(logs, (max(t - 1, 0), b))
-            far = load(logs, (min(t + 2, last), b)) - load(logs, (max(t - 2, 0), b))
-            store(frames, (t, b), load(logs, (t, b)))
-            store(frames, (t, bands + b), splat(0.1) * near + splat(0.2) * far)
-    return frames
-
-
-@kernel
-def floored_states(spectra: Floats, slopes: Floats, floor: Floats) -> tuple[Floats, Floats]:
-    """A voiceprint over `floor`: its (L, 2B) states, and each take's (K * L, B) log energies.
-
-    `spectra` is (K, L, B) for K takes. `slopes` is (L, B) and in units of energy, so that
-    dividing by a band's energy gives the slope of its log under any floor.
-    """
-    takes, length, bands = spectra.shape
-    flat = spectra.reshape(takes * length, bands)
-    logs = floored_logs(flat, floor)
-    states = np.empty((length, 2 * bands), np.float32)
-    for j in range(length):
-        for b in range(0, bands, LANES):
-            log_sum = energy_sum = splat(0.0)
-            for row in range(j, takes * length, length):
-                log_sum = log_sum + load(logs, (row, b))
-                energy_sum = energy_sum + load(flat, (row, b)) + load(floor, (b,))
-            store(states, (j, b), log_sum / splat(takes))
-            store(states, (j, bands + b), load(slopes, (j, b)) * splat(takes) / energy_sum)
-    return states, logs
-
-
-@kernel
-def squared_distances(frames: Floats, states: Floats) -> Floats:
-    """From each of T frames to each of L states: (T, at least L)."""
-    width, dim = (len(states) + LANES - 1) // LANES * LANES, states.shape[1]
-    columns, norms = np.zeros((dim, width), np.float32), np.zeros(width, np.float32)
-    for j in range(len(states)):
-        for d in range(dim):
-            columns[d, j] = np.float32(-2.0) * states[j, d]
-            norms[j] += states[j, d] * states[j, d]
-    distances = project(frames, columns)
-    for t in range(len(frames)):
-        norm, row = np.float32(0.0), distances[t]
-        for d in range(dim):
-            norm += frames[t, d] * frames[t, d]
-        for j in range(width):
-            row[j] = abs(row[j] + norms[j] + norm)
+@helper
+def _distances(heard: Floats, expected: Floats) -> Floats:
+    columns, distances = transposed(expected), scratch(len(heard), len(expected))
+    multiply(distances, heard, columns, False)
+    norms = scratch(1, len(expected))
+    for j in range(0, len(expected), LANES):
+        squares = splat(0.0)
+        for d in range(expected.shape[1]):
+            squares += load(columns, (d, j)) * load(columns, (d, j))
+        store(norms, (0, j), squares)
+    for t in range(len(heard)):
+        own = squared_length(heard, t)
+        for j in range(0, len(expected), LANES):
+            squares = load(norms, (0, j)) + own - 2.0 * load(distances, (t, j))
+            store(distances, (t, j), sqrt(maximum(squares, 0.0)))
     return distances
 
 
 @kernel
-def find_phrase(
-    frames: Floats, states: Floats, stay: float, skip: float, outside: float, slack: int
-) -> tuple[Ints, Floats]:
+def find_phrase(frames: Floats, states: Floats, search: Search) -> tuple[Ints, Floats]:
     """Each frame's state on the cheapest path, or -1 around the phrase, and its distance to it.
 
     The last row of `states` is the background, which takes the frames before and after the phrase
-    at a distance of at most `outside`, so that a click there costs little. Within the phrase a
-    frame stays in its state, takes the next, or skips one. A recording that was trimmed may
-    begin or end up to `slack` states inside the phrase. With no path, all are -1.
+    at a bounded distance, so that a click there costs little. Within the phrase a frame stays in
+    its state, takes the next, or skips one. A recording that was trimmed may begin or end up to
+    `slack` states inside the phrase. With no path, all are -1.
     """
-    length, last = len(frames), len(states) - 1
-    distances = np.sqrt(squared_distances(frames, states))
+    projection, stay, skip, outside, slack = search
+    length, last, slack = len(frames), len(states) - 1, min(slack, (len(states) - 2) // 4)
+    distances = _distances(project_halves(frames, projection), project_halves(states, projection))
     stay_cost, skip_cost = np.float32(stay), np.float32(skip)
-    # Column 0 is barred, 1 is "before", j + 2 is state j, and the last is "after".
-    best = np.full((length + 1, last + 3), np.inf, np.float32)
-    slack = min(slack, (last - 1) // 4)
+    # State j is in column LANES + j. The one below state 0 is "before", and the rest are barred.
+    best, after = scratch(length + 1, LANES + last), np.empty(length + 1, np.float32)
+    best[0], after[0] = np.inf, np.inf
     for j in range(slack + 1):
-        best[0, 1 + j] = j * skip_cost
+        best[0, LANES - 1 + j] = j * skip_cost
     for t in range(length):
-        before, now, row = best[t], best[t + 1], distances[t]
-        for j in range(last):
-            staying, skipping = before[j + 2] + stay_cost, before[j] + skip_cost
-            cost = staying if staying < skipping else skipping
-            now[j + 2] = row[j] + (cost if cost < before[j + 1] else before[j + 1])
-        idle = min(row[last], np.float32(outside))
-        now[1], now[last + 2] = before[1] + idle, min(before[last + 1], before[last + 2]) + idle
+        below = load(best, (t, 0))
+        one_below = shifted(splat(np.inf), below)
+        for j in range(0, last, LANES):
+            staying = load(best, (t, LANES + j))
+            stepping = shifted(below, staying)
+            cost = minimum(staying + stay_cost, shifted(one_below, stepping) + skip_cost)
+            store(best, (t + 1, LANES + j), minimum(cost, stepping) + load(distances, (t, j)))
+            below, one_below = staying, stepping
+        idle = min(distances[t, last], np.float32(outside))
+        after[t + 1] = min(best[t, LANES + last - 1], after[t]) + idle
+        store(best, (t + 1, 0), load(best, (t, 0)) + idle)
 
     path, along = np.full(length, -1, np.int32), np.zeros(length, np.float32)
-    column, least = last + 2, best[length, last + 2]
+    state, least = last, after[length]
     for j in range(slack + 1):
-        if best[length, last + 1 - j] + j * skip_cost <= least:
-            column, least = last + 1 - j, best[length, last + 1 - j] + j * skip_cost
-    if least == np.inf:
-        return path, along
-    for t in range(length - 1, -1, -1):
-        before = best[t]
-        if column == last + 2:
-            if before[column - 1] <= before[column]:
-                column -= 1
-        elif column > 1:
-            path[t], along[t] = column - 2, distances[t, column - 2]
-            staying, skipping = before[column] + stay_cost, before[column - 2] + skip_cost
-            if before[column - 1] <= min(staying, skipping):
-                column -= 1
-            elif skipping < staying:
-                column -= 2
+        if best[length, LANES + last - 1 - j] + j * skip_cost <= least:
+            state, least = last - 1 - j, best[length, LANES + last - 1 - j] + j * skip_cost
+    for t in range(length - 1 if least < np.inf else -1, -1, -1):
+        stepping = best[t, LANES + state - 1]
+        if state == last:
+            state -= stepping <= after[t]
+        elif state >= 0:
+            path[t], along[t] = state, distances[t, state]
+            staying = best[t, LANES + state] + stay_cost
+            skipping = best[t, LANES + state - 2] + skip_cost
+            state -= 1 if stepping <= min(staying, skipping) else 2 * (skipping < staying)
     return path, along
+
+
+@helper
+def _heights(frames: Floats, states: Floats, band_weights: Floats) -> Floats:
+    """How far each frame stands above the noise floor, in mean log energy."""
+    heights = np.empty(len(frames), np.float32)
+    for t in range(len(frames)):
+        above = splat(0.0)
+        for b in range(0, len(band_weights), LANES):
+            gap = load(frames, (t, b)) - load(states, (len(states) - 1, b))
+            above += load(band_weights, (b,)) * gap
+        heights[t] = max(total(above), np.float32(0.0))
+    return heights
+
+
+@helper
+def _timing(
+    heard: Floats, expected: Floats, path: Ints, durations: Floats, is_speech: Floats
+) -> tuple[float, float, float]:
+    """The share of speech left outside the phrase, the log of its relative length, and `rhythm`.
+
+    Each counts frames by their height, so pauses may be as long as they like.
+    """
+    counts = np.zeros(len(durations), np.float32)
+    outside = inside = length = usual_length = usual = given = 1e-3
+    for t in range(len(heard)):
+        if path[t] >= 0:
+            counts[path[t]] += 1.0
+            inside += heard[t] ** 2
+            length += min(float(heard[t]), PLAINLY_HEARD)
+        else:
+            outside += is_speech[t] * heard[t] ** 2
+    for j in range(len(durations)):
+        usual, given = usual + expected[j] * durations[j], given + expected[j] * counts[j]
+        usual_length += durations[j] * min(float(expected[j]), PLAINLY_HEARD)
+    rhythm = 0.0
+    for j in range(len(durations)):
+        rhythm += expected[j] * abs(counts[j] / given - durations[j] / usual)
+    return outside / (outside + inside), np.log(length / usual_length), rhythm
+
+
+@plain
+def _level_and_weigh(
+    frames: Floats, heard: Floats, expected: Floats, path: Ints, audible: float, weights: Floats
+) -> None:
+    """Brings `frames` to the level of their states, and sets weights that sum to 1.
+
+    A frame has full weight if it or its state is `audible` above the floor, so that pauses,
+    which always match, do not count as evidence.
+    """
+    whole = gain = 0.0
+    for t in range(len(frames)):
+        weights[t] = min(max(float(heard[t]), float(expected[path[t]])) / audible, 1.0) + 1e-3
+        whole += weights[t]
+        gain += weights[t] * (heard[t] - expected[path[t]])
+    for t in range(len(frames)):
+        weights[t] /= whole
+        for b in range(0, frames.shape[1] // 2, LANES):
+            store(frames, (t, b), load(frames, (t, b)) - gain / whole)
+
+
+@kernel
+def compare(
+    recording: Recording, voiceprint: Voiceprint, search: Search, rules: Rules
+) -> Comparison:
+    """It has no frames if the recording holds far less speech than the phrase, or far more."""
+    (spectra, floor, is_speech), (takes, slopes, durations, own_floor) = recording, voiceprint
+    band_weights, audible, most_leftover, least_pace, matches_floors = rules
+    if matches_floors:
+        floor = own_floor = _higher(floor, own_floor)
+    frames, (states, take_logs) = (
+        floored_frames(spectra, floor),
+        floored_states(takes, slopes, own_floor),
+    )
+    for b in range(0, len(floor), LANES):
+        store(states, (len(slopes), b), log(load(floor, (b,))))
+    path, along = find_phrase(frames, states, search)
+    first, end = 0, len(path)
+    while first < end and path[first] < 0:
+        first += 1
+    while first < end and path[end - 1] < 0:
+        end -= 1
+    heard, expected = _heights(frames, states, band_weights), _heights(states, states, band_weights)
+    leftover, pace, rhythm = _timing(heard, expected, path, durations, is_speech)
+    if leftover > most_leftover or pace < least_pace:
+        end = first
+    frames, path, weights = frames[first:end], path[first:end], np.empty(end - first, np.float32)
+    _level_and_weigh(frames, heard[first:end], expected, path, audible, weights)
+    return floor, frames, states, take_logs, path, weights, along[first:end], pace, rhythm
+
+
+@helper
+def _higher(floor: Floats, other: Floats) -> Floats:
+    higher = np.empty(len(floor), np.float32)
+    for b in range(0, len(floor), LANES):
+        store(higher, (b,), maximum(load(floor, (b,)), load(other, (b,))))
+    return higher

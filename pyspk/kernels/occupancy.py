@@ -3,12 +3,12 @@
 import numpy as np
 
 from pyspk.arrays import Floats
-from pyspk.kernels.jit import kernel
+from pyspk.kernels.jit import inner, kernel
 
 NEGLIGIBLE_SHARE = 2e-3  # of the largest
 
 
-@kernel
+@inner
 def _spread(shares: Floats, transitions: Floats, reached: Floats) -> None:
     """`reached = shares @ transitions`, up to a factor. Few states have a share that counts."""
     largest = np.float32(0.0)

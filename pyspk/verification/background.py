@@ -17,8 +17,8 @@ from pyspk.kaldi.table import decode_archive, encode_entry
 from pyspk.output import is_present, read_bytes
 from pyspk.records import require_version
 from pyspk.verification.calibration import Calibration
-from pyspk.verification.comparison import Comparison, compare, lacks_low_bands
-from pyspk.verification.design import METRICS, Design
+from pyspk.verification.comparison import CUES, lacks_low_bands
+from pyspk.verification.design import METRICS, Channel, Design
 from pyspk.verification.passphrase import REJECTED
 from pyspk.verification.speech import Speech
 from pyspk.verification.voiceprint import Voiceprint
@@ -46,10 +46,14 @@ class Space:
     spectra: Floats  # (1, sounds, bands): a codebook, in the form of a voiceprint's states
     slopes: Floats  # (sounds, bands)
 
-    def cues(self, *comparisons: Comparison) -> Floats:
-        """A row of CUES for each of some comparisons under one floor."""
-        codebook, _ = kernels.floored_states(self.spectra, self.slopes, comparisons[0].floor)
-        return np.array([comparison.cues(self.metric, codebook) for comparison in comparisons])
+    def cues(
+        self, voiceprint: Voiceprint, speech: Speech, channel: Channel, with_words: bool = True
+    ) -> Floats:
+        """A row of CUES for the whole phrase, and for each word. None if they do not compare."""
+        return kernels.trial_cues(
+            speech.kernel_form, voiceprint.kernel_form, channel.search, channel.rules,
+            (self.metric, self.spectra, self.slopes), with_words,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -82,15 +86,14 @@ class Background:
     def ratios(self, voiceprint: Voiceprint, speech: Speech) -> Floats:
         """A log-likelihood ratio against each of RIVALS."""
         is_narrow = lacks_low_bands(voiceprint, speech)
-        comparison = compare(voiceprint, speech, is_narrow, self.design)
-        if comparison is None:
+        cues = self.spaces[is_narrow].cues(voiceprint, speech, self.design.channel(is_narrow))
+        if not len(cues):
             return np.full(len(RIVALS), -np.inf)
-        cues = self.spaces[is_narrow].cues(comparison, *comparison.words())
         whole, *words = self.fusions[is_narrow].ratios(cues, voiceprint.num_takes > 1)
         # In a long phrase, one wrong word would be lost in the average.
         for word in words:
             whole[PHRASE] = min(whole[PHRASE], word[PHRASE] + WORD_ALLOWANCE)
-        if comparison.shortfall > DOUBTFUL_SHORTFALL:
+        if cues[0, CUES.index("shortfall")] > DOUBTFUL_SHORTFALL:
             whole[PART] = min(whole[PART], INCONCLUSIVE, self.calibration.default_raw_threshold)
         whole[VOICE] -= ONE_TAKE_CAUTION * (voiceprint.num_takes == 1)
         return whole

@@ -48,7 +48,12 @@ class _Trial:
     kind: int
     degradation: int
     speakers: tuple[str, str]
-    comparison: Comparison
+    voiceprint: Voiceprint
+    speech: Speech
+
+    @property
+    def is_narrow(self) -> bool:
+        return DEGRADATIONS[self.degradation].is_narrow
 
 
 @dataclass(frozen=True)
@@ -94,9 +99,8 @@ class _Corpus:
             speakers = enrolment.speaker, self.labels[index].speaker
             copies = self._halves[index] if kind == PARTIAL else self._whole[index]
             for number, speech in enumerate(copies):
-                is_narrow = DEGRADATIONS[number].is_narrow
-                if speech and (comparison := compare(voiceprint, speech, is_narrow, self.design)):
-                    yield _Trial(kind, number, speakers, comparison)
+                if speech:
+                    yield _Trial(kind, number, speakers, voiceprint, speech)
 
 
 @dataclass(frozen=True)
@@ -127,9 +131,10 @@ def measure_trials(
     if not several:
         raise InputError("a background needs phrases that one speaker says three times or more")
     true_trials = [
-        _summarise(trial, design)
+        _summarise(trial, comparison, design)
         for enrolment in progress(several, "true trials", len(several))
         for trial in corpus.trials(enrolment, only_targets=True)
+        if (comparison := compare(trial.voiceprint, trial.speech, trial.is_narrow, design))
     ]
     fold_of = {speaker: index % SPEAKER_FOLDS for index, speaker in enumerate(speakers)}
 
@@ -147,9 +152,14 @@ def measure_trials(
     for trial in itertools.chain.from_iterable(
         map(corpus.trials, progress(plan, "trials", len(plan)))
     ):
-        comparison, unseen = trial.comparison, frozenset(fold_of[name] for name in trial.speakers)
-        cues.append(space(comparison.is_narrow, unseen).cues(comparison)[0])
-        rows.append((trial.kind, trial.degradation, comparison.is_narrow, comparison.takes > 1))
+        unseen, channel = (
+            frozenset(map(fold_of.__getitem__, trial.speakers)),
+            design.channel(trial.is_narrow),
+        )
+        voiceprint, blind = trial.voiceprint, space(trial.is_narrow, unseen)
+        for whole in blind.cues(voiceprint, trial.speech, channel, with_words=False):
+            cues.append(whole)
+            rows.append((trial.kind, trial.degradation, trial.is_narrow, voiceprint.num_takes > 1))
     spaces = [space(is_narrow, frozenset()) for is_narrow in (False, True)]
     return Measurements(design, spaces, np.array(cues), *np.array(rows).T)
 
@@ -183,18 +193,15 @@ def _require_trials(count: int, kind: str) -> None:
         )
 
 
-def _summarise(trial: _Trial, design: Design) -> _TrueTrial:
-    comparison = trial.comparison
-    cepstra = design.channel(comparison.is_narrow).for_scoring
+def _summarise(trial: _Trial, comparison: Comparison, design: Design) -> _TrueTrial:
+    cepstra = design.channel(trial.is_narrow).for_scoring
     errors, weights = (
         (comparison.frames - comparison.states[comparison.path]) @ cepstra,
         comparison.weights,
     )
     loud = comparison.states[comparison.path[weights > weights.max() / 3]]
     samples = loud[::2] if DEGRADATIONS[trial.degradation].snr_range is None else loud[:0]
-    return _TrueTrial(
-        trial.speakers[0], comparison.is_narrow, (errors.T * weights) @ errors, samples
-    )
+    return _TrueTrial(trial.speakers[0], trial.is_narrow, (errors.T * weights) @ errors, samples)
 
 
 def _fit_space(trials: Sequence[_TrueTrial], channel: Channel, design: Design) -> Space:

@@ -1,6 +1,7 @@
 """The settings of the default verifier. A background model carries its own copy."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,10 @@ from pyspk.features.mfcc import MfccOptions, band_centres
 
 METRICS = ("within_speaker", "diagonal", "euclidean")
 TELEPHONE_BAND = (330.0, 3300.0)  # Hz; the centres of the bands that a telephone leaves alone
+EDGE_FRAMES = 3  # added to each end of the speech, and so many states may go unmatched
+# No likeness makes up for these: trying many phrases in one recording, or a scrap of one.
+MAX_LEFTOVER = 0.5
+LEAST_RELATIVE_LENGTH = 0.33
 
 
 @dataclass(frozen=True)
@@ -69,10 +74,15 @@ class Design:
 
         lifter = np.where(orders, orders**0.3, 0.5) / np.sqrt(count)
         kept = orders < round(self.cepstra * count / self.bands)
+        weights, costs = (used / count).astype(np.float32), (self.stay_cost, self.skip_cost)
+        for_alignment = with_slopes((cosines * lifter)[:, : self.alignment_cepstra])
+        limits = MAX_LEFTOVER, math.log(LEAST_RELATIVE_LENGTH)
         return Channel(
-            band_weights=(used / count).astype(np.float32),
-            for_alignment=with_slopes((cosines * lifter)[:, : self.alignment_cepstra]),
+            band_weights=weights,
+            for_alignment=for_alignment,
             for_scoring=with_slopes((cosines * kept)[:, : self.cepstra]),
+            search=(for_alignment, *costs, self.outside_cost, EDGE_FRAMES),
+            rules=(weights, self.audible, *limits, self.matches_floors),
         )
 
 
@@ -83,3 +93,5 @@ class Channel:
     band_weights: Floats
     for_alignment: Floats
     for_scoring: Floats
+    search: tuple[Floats, float, float, float, int]  # these two as the kernels take them
+    rules: tuple[Floats, float, float, float, bool]

@@ -43,7 +43,7 @@ class EnrolledPassphrases(Enrolled):
             map(source.subset, groups.values()),
         )
         models, cuts, flat = {}, {}, []
-        results = workers.unthreaded().map(work, [*sources], "enrolling")
+        results = workers.map(work, [*sources], "enrolling")
         for name, found in zip(groups, results, strict=True):
             models[name], boundaries, without_speech = found
             cuts.update(boundaries)

@@ -49,7 +49,7 @@ class EnrolledVoiceprints(Enrolled):
         takes = dict(map_audio(work, data, "reading", workers))
         tasks = [(model, {key: takes[key] for key in keys}) for model, keys in groups.items()]
         voiceprints, unusable, boundaries = {}, {}, {}
-        results = workers.unthreaded().map(partial(_enrol, background), tasks, "enrolling")
+        results = workers.map(partial(_enrol, background), tasks, "enrolling")
         for model, found in zip(groups, results, strict=True):
             voiceprint, problems, cuts = found
             unusable.update(problems)

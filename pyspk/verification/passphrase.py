@@ -43,9 +43,8 @@ class Passphrase:
 
     def align(self, takes: Utterances) -> tuple[Ints, Floats]:
         """Each frame's state on the best path (-1 in too short a take), and its log-likelihood."""
-        all_states = np.arange(self.num_states)
-        loglikes = kernels.score_mixtures(takes.frames, *self._mixtures.kernel_form, all_states)
-        states = kernels.align_left_to_right(loglikes, takes.offsets, self.num_states)
+        loglikes = kernels.score_mixtures(takes.frames, self._mixtures.kernel_form)
+        states = kernels.align_left_to_right(loglikes, takes.offsets)
         return states, loglikes[np.arange(len(states)), states]
 
     def score(self, takes: Utterances, energy_weighted: bool) -> Floats:

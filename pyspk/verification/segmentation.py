@@ -4,7 +4,6 @@ A take is (N, D) float32 with log energy in column 0. Its boundaries are the L +
 from 0 to N, between its L segments.
 """
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,7 +39,7 @@ def level_building(take: Floats, num_segments: int) -> Ints:
 def by_kmeans(takes: Sequence[Floats]) -> list[Ints]:
     """Starts from equal segments, then estimates and realigns until nothing moves."""
     edges = np.arange(_common_count(takes) + 1)
-    stacked = Utterances.stack({str(index): take for index, take in enumerate(takes)})
+    stacked = _stacked(takes)
     boundaries: list[Ints] = [edges * len(take) // edges[-1] for take in takes]
     for _ in range(MAX_KMEANS_ITERATIONS):
         states, _ = Passphrase.estimate(takes, boundaries).align(stacked)
@@ -61,17 +60,13 @@ def by_level_building_and_dtw(takes: Sequence[Floats]) -> list[Ints]:
 
     A take that is faster than that one may get empty segments.
     """
-    distances = np.zeros(len(takes))
-    paths = {}
-    for first, second in itertools.combinations(range(len(takes)), 2):
-        cost, path = kernels.dtw(takes[first], takes[second])
-        distances[[first, second]] += cost / (len(takes[first]) + len(takes[second]))
-        paths[first, second], paths[second, first] = path, path[:, ::-1]
-    reference = int(np.argmin(distances))
-    boundaries = level_building(takes[reference], count_segments(takes[reference]))
+    stacked = _stacked(takes)
+    costs = kernels.dtw_costs(stacked.frames, stacked.offsets)
+    reference = takes[np.argmin((costs / np.add.outer(stacked.lengths, stacked.lengths)).sum(1))]
+    boundaries = level_building(reference, count_segments(reference))
     return [
-        boundaries if index == reference else transfer(boundaries, paths[reference, index])
-        for index in range(len(takes))
+        boundaries if take is reference else transfer(boundaries, kernels.dtw(reference, take)[1])
+        for take in takes
     ]
 
 
@@ -82,3 +77,7 @@ def transfer(boundaries: Ints, path: Ints) -> Ints:
 
 def _common_count(takes: Sequence[Floats]) -> int:
     return min(round(float(np.mean([count_segments(take) for take in takes]))), *map(len, takes))
+
+
+def _stacked(takes: Sequence[Floats]) -> Utterances:
+    return Utterances.stack({str(index): take for index, take in enumerate(takes)})

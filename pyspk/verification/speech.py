@@ -1,16 +1,16 @@
 """The default verifier's front end: finding the speech in a recording, and the noise under it."""
 
+import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from pyspk import kernels
 from pyspk.arrays import Bools, Floats
 from pyspk.errors import InputError
 from pyspk.features.audio import Audio
-from pyspk.features.framing import windowed_frames
 from pyspk.features.mfcc import mel_energies
-from pyspk.verification.design import Design
+from pyspk.verification.design import EDGE_FRAMES, Design
 
 MAX_SECONDS = 30
 NOISE_SHARE = 0.1  # of the frames, the quietest, are taken for noise
@@ -24,7 +24,7 @@ SYLLABLE_FRAMES, SYLLABLE_DROP = 6, 3.5
 TAP_ATTACK, TAP_DECAY, TAP_REBOUND = 3, 1.0, 1.0  # frames, then log power
 SYLLABLE_HEIGHT = 0.35  # of the peak
 LONGEST_CLOSURE = 25  # frames of quiet between a burst and the syllable that it belongs to
-EDGE_FRAMES = 3  # added to each end of the speech
+LOW_BANDS = 3  # up to 200 Hz
 CONTEXT_FRAMES = 30  # kept on each side, for the search to place the ends and for the noise
 
 
@@ -46,6 +46,19 @@ class Speech:
     is_speech: Floats  # (frames,), 1 in syllables
     span: slice  # of the frames, from the first sound of the phrase to its last
     first_frame: int  # where `spectra` starts in the recording
+
+    @functools.cached_property
+    def kernel_form(self) -> tuple[Floats, Floats, Floats]:
+        return self.spectra, self.floor, self.is_speech
+
+    @functools.cached_property
+    def bass(self) -> float:
+        return bass_of(self.average)
+
+
+def bass_of(average: Floats) -> float:
+    """The log energy of the bands that a telephone takes out."""
+    return math.log(average[:LOW_BANDS].sum())
 
 
 def analyse(audio: Audio, design: Design) -> Speech:
@@ -83,8 +96,7 @@ def _band_energies(audio: Audio, design: Design) -> tuple[Floats, int]:
     start, end = int(sounding.argmax()), len(sounding) - int(sounding[::-1].argmax())
     samples = audio.samples[start:end]
     scaled = Audio(samples / np.abs(samples).max(), audio.rate)
-    frames, _ = windowed_frames(scaled, options, options.fft_length, "")
-    return mel_energies(frames, options) + np.float32(1e-10), round(start * 100 / audio.rate)
+    return mel_energies(scaled, options) + np.float32(1e-10), round(start * 100 / audio.rate)
 
 
 def _smoothed(values: Floats) -> Floats:
@@ -117,7 +129,7 @@ def _is_syllable(power: Floats) -> bool:
 def _locate(energies: Floats, noise: Floats, design: Design) -> tuple[slice, Bools]:
     """The span of the phrase, and which frames belong to syllables."""
     floor = np.maximum(DETECTION_MARGIN * noise, 1e-5 * energies.mean(axis=0))
-    logs = kernels.floored_logs(energies - noise, floor) - np.log(floor)
+    logs = np.log(np.maximum((energies - noise) / floor + 1, 0.5))
     heights = _smoothed(logs @ design.wide.band_weights)
     power = np.log((energies / floor) @ design.wide.band_weights)
     # The peak that lasts, so that a tap does not set the threshold.

@@ -1,5 +1,6 @@
 """Voiceprints: takes of one phrase, warped together and cut into states by level building."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -9,9 +10,9 @@ import numpy as np
 from pyspk import kernels
 from pyspk.arrays import Floats, Ints
 from pyspk.errors import InputError
-from pyspk.verification.design import Channel, Design
+from pyspk.verification.design import Design
 from pyspk.verification.segmentation import count_segments, level_building
-from pyspk.verification.speech import EDGE_FRAMES, Speech
+from pyspk.verification.speech import Speech, bass_of
 
 WARPING_PASSES = 2
 
@@ -28,6 +29,14 @@ class Voiceprint:
     def num_takes(self) -> int:
         return len(self.spectra)
 
+    @functools.cached_property
+    def kernel_form(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.spectra, self.slopes, self.durations, self.floor
+
+    @functools.cached_property
+    def bass(self) -> float:
+        return bass_of(self.average)
+
     @classmethod
     def build(cls, takes: Sequence[Speech], design: Design) -> Self:
         floor = np.max([take.floor for take in takes], axis=0)
@@ -36,7 +45,7 @@ class Voiceprint:
         reference = int(np.argsort(lengths)[len(takes) // 2])
         warped = frames[reference][takes[reference].span][None]
         for _ in range(WARPING_PASSES if len(takes) > 1 else 0):
-            template = with_background(warped.mean(axis=0), floor)
+            template = _with_background(warped.mean(axis=0), floor)
             warped = np.array([_warp(own, template, design) for own in frames])
 
         cepstra = kernels.project(warped.mean(axis=0), design.wide.for_alignment)
@@ -56,9 +65,9 @@ class Voiceprint:
         floor = np.maximum(self.floor, take.floor)
         states, logs = kernels.floored_states(self.spectra, self.slopes, floor)
         frames = kernels.floored_frames(take.spectra, floor)
-        means = np.repeat(states[None], self.num_takes + 1, axis=0)
+        means = np.repeat(states[None, :-1], self.num_takes + 1, axis=0)
         means[:-1, :, : design.bands] = logs.reshape(self.spectra.shape)
-        means[-1] = _warp(frames, with_background(states, floor), design)
+        means[-1] = _warp(frames, states, design)
         average = self.average * (take.average / self.average) ** (1 / len(means))
         return type(self)(*_as_energies(means, floor), self.durations, floor, average)
 
@@ -67,9 +76,9 @@ class Voiceprint:
         floor = np.maximum(self.floor, take.floor)
         states, _ = kernels.floored_states(self.spectra, self.slopes, floor)
         frames = kernels.floored_frames(take.spectra, floor)
-        path, _ = find_phrase(frames, with_background(states, floor), design.wide, design)
+        path, _ = kernels.find_phrase(frames, states, design.wide.search)
         first = take.first_frame + int(np.argmax(path >= 0))
-        return first + np.searchsorted(path[path >= 0], np.arange(len(states) + 1))
+        return first + np.searchsorted(path[path >= 0], np.arange(len(states)))
 
     def as_matrix(self) -> Floats:
         """The floor, the average, then each state: its duration, slopes and takes' spectra."""
@@ -89,25 +98,16 @@ class Voiceprint:
         return cls(*(np.ascontiguousarray(part, np.float32) for part in parts))
 
 
-def with_background(states: Floats, floor: Floats) -> Floats:
+def _with_background(states: Floats, floor: Floats) -> Floats:
     """Adds a last state that is the floor itself, as the search expects."""
     result = np.zeros((len(states) + 1, states.shape[1]), np.float32)
     result[:-1], result[-1, : len(floor)] = states, np.log(floor)
     return result
 
 
-def find_phrase(
-    frames: Floats, states: Floats, channel: Channel, design: Design
-) -> tuple[Ints, Floats]:
-    heard, expected = (kernels.project(rows, channel.for_alignment) for rows in (frames, states))
-    return kernels.find_phrase(
-        heard, expected, design.stay_cost, design.skip_cost, design.outside_cost, EDGE_FRAMES
-    )
-
-
 def _warp(frames: Floats, states: Floats, design: Design) -> Floats:
     """The mean of the frames that fall on each state, or of its neighbours if it is skipped."""
-    path, _ = find_phrase(frames, states, design.wide, design)
+    path, _ = kernels.find_phrase(frames, states, design.wide.search)
     inside, each = np.flatnonzero(path >= 0), np.arange(len(states) - 1)
     if not len(inside):  # too short for any path: stretch it evenly
         return frames[each * len(frames) // len(each)]

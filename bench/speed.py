@@ -1,0 +1,46 @@
+"""Times pyspk beside its peers on the same work, and checks that their results agree.
+
+It prints the tables of docs/speed.md. Run nothing else on the machine meanwhile.
+"""
+
+import argparse
+import os
+import re
+import sys
+from pathlib import Path
+
+from races import features, kernels, recognition
+from races.timing import Disagreement, run_events
+from races.workshop import Workshop
+
+from pyspk.errors import InputError
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run.sh", description=__doc__)
+    for name, meaning in {
+        "asc": "the Arabic Speech Commands corpus",
+        "an4": "the AN4 corpus",
+        "kaldi-bin": "the directory of Kaldi's binaries",
+    }.items():
+        known = os.environ.get(
+            f"PYSPK_{name.upper().replace('-', '_')}{'_DIR' * ('-' not in name)}"
+        )
+        parser.add_argument(f"--{name}", type=Path, default=known, required=not known, help=meaning)
+    parser.add_argument("--work", type=Path, default=Path("exp/bench"), help="kept for reuse")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each side")
+    parser.add_argument("--seconds", type=float, default=10, help="the least that a peer takes")
+    parser.add_argument("--only", default="", help="a pattern for the titles of the rows to run")
+    args = parser.parse_args()
+    corpora = {"asc": args.asc.resolve(), "an4": args.an4.resolve()}
+    try:
+        shop = Workshop(args.work.resolve(), args.kaldi_bin.resolve(), corpora)
+        events = [e for part in (features, recognition, kernels) for e in part.events(shop)]
+        chosen = [event for event in events if re.search(args.only, event.title)]
+        run_events(shop, chosen, args.repeats, args.seconds)
+    except (Disagreement, InputError) as error:
+        sys.exit(f"{type(error).__name__}: {error}")
+
+
+if __name__ == "__main__":
+    main()
