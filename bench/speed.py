@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-from races import features, kernels, recognition
+from races import features, kernels, recognition, verification
 from races.timing import Disagreement, run_events
 from races.workshop import Workshop
 
@@ -35,7 +35,9 @@ def main() -> None:
     corpora = {"asc": args.asc.resolve(), "an4": args.an4.resolve()}
     try:
         shop = Workshop(args.work.resolve(), args.kaldi_bin.resolve(), corpora)
-        events = [e for part in (features, recognition, kernels) for e in part.events(shop)]
+        events = [
+            e for part in (features, recognition, kernels, verification) for e in part.events(shop)
+        ]
         chosen = [event for event in events if re.search(args.only, event.title)]
         run_events(shop, chosen, args.repeats, args.seconds)
     except (Disagreement, InputError) as error:

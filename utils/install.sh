@@ -22,6 +22,7 @@ for extra in "" "$@"; do
   if [ "$(cat "$stamp" 2>/dev/null)" != "$(cat pyproject.toml)" ]; then
     echo "Installing pyspk${extra:+[$extra]} into .venv" >&2
     .venv/bin/python -m pip install --quiet --disable-pip-version-check -e ".${extra:+[$extra]}"
+    .venv/bin/python -m compileall -q pyspk # as pip does for a wheel
     cp pyproject.toml "$stamp"
   fi
 done

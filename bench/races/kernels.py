@@ -107,9 +107,8 @@ class _Density:
     """Ours, for picard: its own is tanh(u), and not 2 tanh(u)."""
 
     def log_lik(self, sources: Floats) -> Floats:
-        import numexpr
-
-        return numexpr.evaluate("2 * (abs(sources) + log1p(exp(-2 * abs(sources))))")
+        size = abs(sources)  # NumPy's vector functions beat those of numexpr, which picard uses
+        return 2 * (size + np.log1p(np.exp(-2 * size)))
 
     def score_and_der(self, sources: Floats) -> tuple[Floats, Floats]:
         squashed = np.tanh(sources)
@@ -129,9 +128,11 @@ def ica(speech: Utterances, is_ours: bool, dim: int) -> Calls:
         return Calls(partial(learn_unmixing, frames, TOLERANCE), 1, objective)
     from picard import picard
 
+    by_feature = np.ascontiguousarray(centred.T)
+
     def run() -> Floats:
         options = {"ortho": False, "extended": False, "tol": TOLERANCE, "w_init": np.eye(dim)}
-        whitening, unmixing, _ = picard(centred.T, _Density(), check_fun=False, **options)
+        whitening, unmixing, _ = picard(by_feature, _Density(), check_fun=False, **options)
         return unmixing @ whitening
 
     return Calls(run, 1, objective)

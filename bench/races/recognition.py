@@ -157,7 +157,8 @@ def adaptation(shop: Workshop, method: str, copies: int) -> Race:
     decode = f"--acoustic-scale=0.1 --beam=30 --utt2spk=ark:{test}/utt2spk {model}/final.mdl"
     if method == "MLLR":
         forms, estimate = "--fmllr none --classes 1", f"gmm-est-regtree-mllr {given} {tree}"
-        use = f"""gmm-decode-faster-regtree-mllr {decode} {model}/graph/HCLG.fst {tree} "$feats" \\
+        use = f"""fstconvert --fst_type=vector {model}/graph/HCLG.fst peer/graph
+            gmm-decode-faster-regtree-mllr {decode} peer/graph {tree} "$feats" \\
             ark:peer/trans ark,t:peer/hyp"""
     else:
         forms, estimate = "--mllr none", f"gmm-est-fmllr {given}"

@@ -47,7 +47,8 @@ class Workshop:
             "PYTHONPATH": str(ROOT / "bench"),
             "PYSPK": str(programs / "pyspk"),
             "LC_ALL": "C",
-            **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
+            "PYTHONDONTWRITEBYTECODE": "",
+            **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")},
         }
         scripts = ROOT / "tests/kaldi_recipe"
         for name, target in {"steps": scripts / "steps", "utils": scripts / "utils"}.items():

@@ -1,5 +1,7 @@
 """The entry point: finds a command, runs it, and turns faults into messages and exit codes."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -16,6 +18,8 @@ log = logging.getLogger(__name__)
 
 FAILURE = 2  # 1 is left for commands whose answer can be "no"
 INTERRUPTED = 130
+LARGEST_REUSED_BLOCK = 30_000_000
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 # By module. A command's class is its name in CamelCase, and loads only when it is run.
 COMMANDS = {
@@ -45,6 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Our own threads share out the work; BLAS threads under them would only compete.
     for variable in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
         os.environ.setdefault(f"{variable}_THREADS", "1")
+    # Searching the many lasting objects of numba and of large tables for cycles, again and again
+    # and once more at the exit, would take a fifth of a short command's time.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    # glibc hands freed memory back to the system, only to fault it in again for the next batch,
+    # until it has seen a block this large come and go.
+    bytes(LARGEST_REUSED_BLOCK)
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         print(_overview())

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
-import soundfile
-import soxr
 
-from pyspk.arrays import Floats
+from pyspk.arrays import Floats, is_finite
 from pyspk.errors import InputError
 from pyspk.features.codecs import decode
 from pyspk.kaldi.data_dir import Segment
@@ -27,11 +25,13 @@ class Audio:
     def resampled(self, rate: int) -> "Audio":
         if rate == self.rate:
             return self
+        import soxr
+
         return Audio(soxr.resample(self.samples, self.rate, rate, quality="HQ"), rate)
 
     def require_finite(self) -> None:
-        if not math.isfinite(np.vdot(self.samples, self.samples)):
-            raise InputError("holds samples that are NaN, infinite or absurdly large")
+        if not is_finite(self.samples):
+            raise InputError("holds samples that are NaN or infinite")
 
     def downsampled(self, rate: int) -> "Audio":
         if self.rate < rate:
@@ -91,6 +91,8 @@ def read_audio(path: str) -> Audio:
 
 def encode_wav(audio: Audio) -> bytes:
     """16-bit PCM, the only kind that Kaldi reads. Audio too loud for it is scaled, not clipped."""
+    import soundfile
+
     peak = float(np.abs(audio.samples).max(initial=FULL_SCALE - 1))
     samples = np.rint(audio.samples * ((FULL_SCALE - 1) / peak)).astype(np.int16)
     file = io.BytesIO()

@@ -2,14 +2,17 @@
 
 import io
 import re
+import struct
 from typing import BinaryIO
 
 import numpy as np
-import soundfile
 
 from pyspk.arrays import Floats
 from pyspk.errors import InputError
 
+FIRST_READ = 2**18  # bytes
+_WAV_HEADER = struct.Struct("<4s4x8sIHHI6xH")
+_TO_UNIT = np.float32(2**-15)
 UNKNOWN_DATA_SIZE = 0x7FFF0000  # and above: what streaming tools put in a WAV header
 _WRONG_DATA_SIZE = re.compile(r"data : (\d+) \(should be (\d+)\)")  # in libsndfile's notes
 # FFmpeg is told the container, because some that it could guess are playlists of other files.
@@ -23,8 +26,10 @@ def decode(file: BinaryIO, name: str, max_seconds: float, is_piped: bool) -> tup
     """(samples, channels) between -1 and 1, and the rate. It stops soon after `max_seconds`."""
     if not file.seekable():
         file, is_piped = io.BytesIO(file.read()), True
-    if not (head := file.read(8)):
+    if not (head := file.read(FIRST_READ)):
         raise InputError(f"{name} is empty")
+    if whole := _short_wav(head):
+        return whole
     file.seek(0)
     for container, signature in _PHONE_CONTAINERS.items():
         if signature.match(head):
@@ -32,9 +37,36 @@ def decode(file: BinaryIO, name: str, max_seconds: float, is_piped: bool) -> tup
     return _with_libsndfile(file, name, max_seconds, is_piped)
 
 
+def _short_wav(content: bytes) -> tuple[Floats, int] | None:
+    """If it is a whole 16-bit WAV file. libsndfile takes longer to open one than its MFCCs take."""
+    if len(content) < _WAV_HEADER.size:
+        return None
+    riff, wave, format_size, code, channels, rate, bits = _WAV_HEADER.unpack_from(content)
+    if (riff, wave, code, bits) != (
+        b"RIFF",
+        b"WAVEfmt ",
+        1,
+        16,
+    ) or not 0 < channels <= 2 < rate < 2**31:
+        return None
+    start = 20 + format_size + 8
+    while start <= len(content):
+        kind, size = struct.unpack_from("<4sI", content, start - 8)
+        if kind == b"data":
+            if not 0 < size <= len(content) - start or size % (2 * channels):
+                return None
+            samples = np.frombuffer(content, "<i2", size // 2, start).astype(np.float32)
+            samples *= _TO_UNIT
+            return samples.reshape(-1, channels), rate
+        start += size + size % 2 + 8
+    return None
+
+
 def _with_libsndfile(
     file: BinaryIO, name: str, max_seconds: float, is_piped: bool
 ) -> tuple[Floats, int]:
+    import soundfile
+
     on_disk = not isinstance(file, io.BytesIO)
     try:
         with soundfile.SoundFile(file.fileno() if on_disk else file, closefd=False) as sound:

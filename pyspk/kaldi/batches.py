@@ -2,6 +2,7 @@
 
 import itertools
 import mmap
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 
@@ -14,6 +15,7 @@ from pyspk.kaldi.stream import Buffer, Reader
 from pyspk.kaldi.table import (
     Encoded,
     Guard,
+    MappedFile,
     open_archive,
     open_table,
     read_entries,
@@ -21,9 +23,9 @@ from pyspk.kaldi.table import (
     require_key,
 )
 
-BYTES_AT_ONCE = 2**19  # so that a batch is still in the cache when it is used
+BYTES_AT_ONCE = 2**18  # so that a batch is still in the cache when it is used
+MOST_VALUES = 2**20  # in a batch from an scp file
 LINES_AT_ONCE = 512  # of an scp file; its archives are mapped anew for each such part
-BYTES_BETWEEN_RELEASES = 2**26
 
 
 def read_batches(specifier: str) -> Iterator[Utterances]:
@@ -56,7 +58,7 @@ def _read_lines(locations: Mapping[str, str], guard: Guard) -> Iterator[Utteranc
         while first < end:
             some = parts[first:end] if name else []
             starts = np.array([int(part[2]) for part in some], np.int64)
-            frames, offsets = kernels.read_matrices(data, starts, BYTES_AT_ONCE)
+            frames, offsets = kernels.read_matrices(data, starts, MOST_VALUES)
             if count := len(offsets) - 1:
                 yield Utterances(keys[first : first + count], frames, offsets)
             else:
@@ -68,25 +70,27 @@ def _read_lines(locations: Mapping[str, str], guard: Guard) -> Iterator[Utteranc
 
 
 def _read_in_order(reader: Reader, name: str) -> Iterator[Utterances]:
-    """The matrices of an archive."""
-    data, released = _bytes_of(reader.buffer), 0
-    while not reader.at_end():
-        joined, places = kernels.find_matrices(data, reader.position, BYTES_AT_ONCE // 2)
+    buffer = reader.buffer
+    while True:
+        first = reader.position
+        if isinstance(buffer, MappedFile):  # copying is several times faster than mapping
+            data = _bytes_of(os.pread(buffer.descriptor, BYTES_AT_ONCE, first))
+        else:
+            data = _bytes_of(reader.peek(BYTES_AT_ONCE))
+        joined, places = kernels.find_matrices(data)
         keys = joined.tobytes().decode(errors="backslashreplace").split(" ")
         if not len(places):
+            if reader.at_end():
+                return
             yield _alone(*next(read_entries(reader, name)))
+            if isinstance(buffer, MappedFile):
+                buffer.madvise(mmap.MADV_DONTNEED)  # or its pages would count as our memory
         while len(places):
-            frames, offsets = kernels.read_matrices(data, places[:, 0].copy(), BYTES_AT_ONCE)
+            frames, offsets = kernels.read_matrices(data, places[:, 0].copy(), BYTES_AT_ONCE // 2)
             count = len(offsets) - 1
             yield Utterances(keys[:count], frames, offsets)
-            keys, reader.position, places = keys[count:], int(places[count - 1, 1]), places[count:]
-        # Mapped pages count as our memory until we let go of them.
-        if (
-            isinstance(reader.buffer, mmap.mmap)
-            and reader.position > released + BYTES_BETWEEN_RELEASES
-        ):
-            reader.buffer.madvise(mmap.MADV_DONTNEED)
-            released = reader.position
+            reader.position = first + int(places[count - 1, 1])
+            keys, places = keys[count:], places[count:]
 
 
 def in_batches(entries: Iterable[tuple[str, Floats]]) -> Iterator[Utterances]:

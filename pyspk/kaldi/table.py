@@ -13,6 +13,7 @@ import mmap
 import os
 import re
 import sys
+import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -44,6 +45,10 @@ _SIZED_INTEGER = np.dtype([("size", "i1"), ("value", "<i4")])
 # For each compressed format: bytes of header for each column, and bytes for each value.
 _COMPRESSED_SIZES = {"CM": (8, 1), "CM2": (0, 2), "CM3": (0, 1)}
 _OTHER_OPTIONS = {"b", "t", "s", "ns", "cs", "ncs", "o", "no", "bg", "p", "np"}
+
+
+class MappedFile(mmap.mmap):
+    descriptor: int  # for reading it in the plain way too
 
 
 class Encoded(NamedTuple):
@@ -179,7 +184,10 @@ def open_archive(name: str) -> Buffer:
         if os.path.getsize(name) == 0:  # as it is for a named pipe, which cannot be mapped
             return Path(name).read_bytes()
         with open(name, "rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapped.descriptor = os.dup(file.fileno())
+        weakref.finalize(mapped, os.close, mapped.descriptor)
+        return mapped
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from None
 

@@ -61,7 +61,7 @@ _KERNELS = {
     "cut_frames": ("framing", f"{_FRAMING}"),
     "dtw": ("warping", "f2 f2"),
     "dtw_costs": ("warping", "f2 q1"),
-    "find_matrices": ("archives", "B1r q q"),
+    "find_matrices": ("archives", "B1r"),
     "find_phrase": ("matching", "f2 f2 (f2 d d d q)"),
     "floored_frames": ("floors", "f2 f1"),
     "floored_states": ("floors", "f3 f2 f1"),

@@ -18,7 +18,7 @@ from pyspk.kernels.compression import (
 )
 from pyspk.kernels.jit import helper, inner, kernel, plain
 from pyspk.kernels.matrices import cleared, padded, scratch
-from pyspk.kernels.simd import LANES, load, maximum, minimum, splat, store
+from pyspk.kernels.simd import LANES, load, maximum, minimum, smallest, splat
 
 OTHER, PLAIN = -1, 0
 SPACE = ord(" ")
@@ -78,13 +78,12 @@ def _workspace(dim: int) -> Workspace:
 
 
 @kernel
-def find_matrices(data: Ints, position: int, most_bytes: int) -> tuple[Ints, Ints]:
-    """Of consecutive entries from `position` on: their keys, each followed by a space, and rows
-    of where each matrix starts and ends.
+def find_matrices(data: Ints) -> tuple[Ints, Ints]:
+    """Of the first entries: their keys, each followed by a space, and rows of where each matrix
+    starts and ends.
     """
-    room = min(most_bytes, len(data) - position)
-    keys, places = np.empty(room, np.uint8), np.empty((room // PLAIN_HEADER + 1, 2), np.int64)
-    count, used, limit = 0, 0, position + room
+    count, used, position, limit = 0, 0, 0, len(data)
+    keys, places = np.empty(limit, np.uint8), np.empty((limit // PLAIN_HEADER + 1, 2), np.int64)
     while position < limit:
         start = position
         while start < limit and data[start] > SPACE:
@@ -126,16 +125,14 @@ def read_matrices(data: Ints, starts: Ints, most_values: int) -> tuple[Floats, I
 
 
 @plain
-def _extremes(values: Floats, lanes: Floats) -> tuple[np.float32, np.float32]:
+def _extremes(values: Floats) -> tuple[np.float32, np.float32]:
     low = high = splat(values[0])
-    for n in range(0, len(values) - LANES + 1, LANES):
+    whole = len(values) // LANES * LANES
+    for n in range(0, whole, LANES):
         low, high = minimum(load(values, (n,)), low), maximum(load(values, (n,)), high)
-    store(lanes, (0, 0), low)
-    store(lanes, (1, 0), high)
-    least = most = values[0]
-    for n in range(LANES):
-        last = values[max(len(values) - 1 - n, 0)]
-        least, most = min(least, lanes[0, n], last), max(most, lanes[1, n], last)
+    least, most = smallest(low), -smallest(0.0 - high)
+    for n in range(whole, len(values)):
+        least, most = min(least, values[n]), max(most, values[n])
     return least, most
 
 
@@ -168,7 +165,7 @@ def write_matrices(
         else:
             data[place + 4] = ord("2")
             place += COMPRESSED_HEADER + (form == TWO_BYTES)
-            least, most = _extremes(flat[first * dim : (first + rows) * dim], workspace[2])
+            least, most = _extremes(flat[first * dim : (first + rows) * dim])
             extent = np.float32(most - least if most > least else 1 + abs(least))
             data[place - 17] = SPACE
             _put_word(data, place - 16, np.float32(least).view(np.int32))

@@ -15,7 +15,9 @@ from pyspk.kernels.simd import (
     LANES,
     bits_where_less,
     load,
+    maximum,
     minimum,
+    smallest,
     splat_double,
     store,
     where_less,
@@ -62,33 +64,42 @@ def _differs(frames: Floats, t: int) -> bool:
     return differs
 
 
-@inner
-def _priced(sums: Floats, price: float, tie: float, best: Floats, last_start: Floats) -> int:
+@helper
+def _priced(sums: Floats, price: float, tie: float, best: Floats, last_start: Ints) -> int:
     """Fills in the least cost of each number of frames, and returns the segments of them all."""
     dim, num_frames = len(sums) - 2, sums.shape[1] - 1 - STEP
+    # Starts are tried STEP at a time. These are the groups that may still begin a last segment.
+    groups, num_groups, tried = np.empty(len(best) // STEP, np.int64), 0, np.empty(len(best))
     best[:] = np.inf
     best[0] = 0.0
-    for start in range(num_frames):
-        so_far = best[start]
-        for first in range((start + 1) // STEP * STEP, num_frames + 1, STEP):
-            spread = splat_double(0.0)
+    for end in range(1, num_frames + 1):
+        if (end - 1) % STEP == 0:
+            groups[num_groups], num_groups = end - 1, num_groups + 1
+        least, starts, at = splat_double(np.inf), splat_double(0.0), np.uint64(end)
+        for n in range(num_groups):
+            first = groups[n]
+            even = odd = splat_double(0.0)  # two sums hide some of the latency
             for d in range(dim):
-                gain = load(sums, (d, first)) - sums[d, start]
-                spread += gain * gain
-            lengths, known = load(sums, (dim + 1, first)) - start, load(best, (first,))
-            cost = load(sums, (dim, first)) - sums[dim, start] - spread * (1.0 / lengths)
-            reached = where_less(0.0, lengths, cost, np.inf) + (so_far + price)
-            store(
-                last_start, (first,), where_less(reached, known, start, load(last_start, (first,)))
-            )
-            store(best, (first,), minimum(reached, known))
-            # Cutting never costs more than a price. So a start that is this far behind at some
-            # end loses to a cut there at every later one.
-            if bits_where_less(where_less(0.0, lengths, known, np.inf), reached + (tie - price)):
-                break
+                gain = sums[d, at] - load(sums, (d, first))
+                even, odd = odd, even + gain * gain
+            own = load(sums, (dim + 1, first))
+            cost = sums[dim, at] - load(sums, (dim, first)) - (even + odd) / maximum(end - own, 1.0)
+            reached = cost + load(best, (first,))
+            starts, least = where_less(reached, least, own, starts), minimum(reached, least)
+            store(tried, (n * STEP,), reached)
+        lowest = smallest(least)
+        best[at] = lowest + price
+        last_start[at] = smallest(where_less(lowest, least, np.inf, starts))
+        # A cut costs just its price. So a start that is this far behind can never catch up.
+        if end % STEP == 0:
+            alive = 0
+            for n in range(num_groups):
+                groups[alive] = groups[n]
+                alive += bits_where_less(load(tried, (n * STEP,)), lowest + price - tie) != 0
+            num_groups = alive
     count, end = 0, num_frames
     while end:
-        count, end = count + 1, int(last_start[end])
+        count, end = count + 1, last_start[end]
     return count
 
 
@@ -144,7 +155,7 @@ def level_building(frames: Floats, num_segments: int) -> tuple[float, Ints]:
     """
     num_frames, sums = len(frames), _running_sums(frames)
     boundaries = np.full(num_segments + 1, num_frames, np.int64)
-    best, last_start = np.empty(sums.shape[1]), np.zeros(sums.shape[1])
+    best, last_start = np.empty(sums.shape[1]), np.zeros(sums.shape[1], np.int64)
     few, few_cost = 1, _cost(sums, 0, num_frames)
     tie = ROUNDING * few_cost + 1e-300
     many, many_cost, count, boundaries[0] = 1, 0.0, 1, 0
@@ -158,7 +169,7 @@ def level_building(frames: Floats, num_segments: int) -> tuple[float, Ints]:
                 boundaries[count], count = t, count + 1
         return 0.0, boundaries
 
-    is_guess, price = True, few_cost / (4 * num_segments) + tie
+    is_guess, price = True, few_cost / (8 * num_segments) + tie
     while num_segments > 1:
         count = _priced(sums, price, tie, best, last_start)
         if count == num_segments or not (is_guess or few < count < many):
@@ -176,7 +187,7 @@ def level_building(frames: Floats, num_segments: int) -> tuple[float, Ints]:
 
     if count == num_segments:
         for level in range(num_segments, 1, -1):
-            boundaries[level - 1] = int(last_start[boundaries[level]])
+            boundaries[level - 1] = last_start[boundaries[level]]
     else:
         after, slack = np.empty_like(best), price / 64 + 100 * tie
         _priced(_running_sums(frames[::-1].copy()), price, tie, after, last_start)

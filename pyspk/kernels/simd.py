@@ -280,10 +280,17 @@ def _bits_where_less(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(bits, ir.IntType(64))
 
 
-def _total(builder: Any, a: Any) -> Any:
-    while (half := a.type.count // 2) > 0:
-        a = builder.fadd(*(_shuffle(builder, a, a, range(n, n + half)) for n in (0, half)))
-    return builder.extract_element(a, _INT(0))
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def build(builder: Any, a: Any) -> Any:
+        while (half := a.type.count // 2) > 0:
+            a = combine(builder, *(_shuffle(builder, a, a, range(n, n + half)) for n in (0, half)))
+        return builder.extract_element(a, _INT(0))
+
+    return _lane_by_lane(build, lambda vector: vector.dtype)
+
+
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
+    return _where_less(builder, a, b, a, b)
 
 
 def _shifted(builder: Any, before: Any, a: Any) -> Any:
@@ -308,11 +315,11 @@ def _exponent(builder: Any, a: Any) -> Any:
 
 where_less = _lane_by_lane(_where_less)  # (a, b, then, otherwise)
 bits_where_less = _lane_by_lane(_bits_where_less, lambda _: types.int64)  # lane n gives bit n
-minimum = _lane_by_lane(lambda builder, a, b: _where_less(builder, a, b, a, b))
+minimum = _lane_by_lane(_minimum)
 maximum = _lane_by_lane(lambda builder, a, b: _where_less(builder, b, a, a, b))
 sqrt = _lane_by_lane(lambda builder, a: _llvm(builder, "sqrt", a.type, a.type, a))
 rounded = _lane_by_lane(lambda builder, a: _llvm(builder, "rint", a.type, a.type, a))
-total = _lane_by_lane(_total, lambda vector: vector.dtype)  # of the lanes
+total, smallest = _reduction(_arithmetic("fadd")), _reduction(_minimum)  # of the lanes
 shifted = _lane_by_lane(_shifted)  # (before, a): a one lane up, under the last lane of `before`
 # For float32. `exponent` is that of the power of two which is nearest in ratio.
 exponent, times_power_of_two = _lane_by_lane(_exponent), _lane_by_lane(_times_power_of_two)

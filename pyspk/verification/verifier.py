@@ -177,7 +177,8 @@ class Verifier:
 
     def warm_up(self) -> None:
         """Loads the kernels and the decoders, so that the first real call is as fast as any."""
-        importlib.import_module("av")
+        for decoder in ("av", "soundfile"):
+            importlib.import_module(decoder)
         background, time = self._background(), np.arange(16000) / 16000
         chirp = np.sin(4000 * time**2) ** 9 * np.sin(np.pi * time) ** 8
         speech = analyse(Audio(chirp.astype(np.float32), 16000), background.design)
