@@ -9,11 +9,18 @@ import re
 import sys
 from pathlib import Path
 
-from races import features, kernels, recognition, verification
+from races import features, growth, kernels, limits, recognition, startup, verification
 from races.timing import Disagreement, run_events
 from races.workshop import Workshop
 
 from pyspk.errors import InputError
+
+TABLES = {
+    "limits": limits.limits,
+    "start-up": startup.start_up,
+    "cores": growth.cores_and_size,
+    "memory": growth.memory,
+}
 
 
 def main() -> None:
@@ -30,7 +37,9 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("exp/bench"), help="kept for reuse")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each side")
     parser.add_argument("--seconds", type=float, default=10, help="the least that a peer takes")
-    parser.add_argument("--only", default="", help="a pattern for the titles of the rows to run")
+    parser.add_argument(
+        "--only", default="", help=f"a pattern for the rows to run, or for {', '.join(TABLES)}"
+    )
     args = parser.parse_args()
     corpora = {"asc": args.asc.resolve(), "an4": args.an4.resolve()}
     try:
@@ -39,7 +48,12 @@ def main() -> None:
             e for part in (features, recognition, kernels, verification) for e in part.events(shop)
         ]
         chosen = [event for event in events if re.search(args.only, event.title)]
-        run_events(shop, chosen, args.repeats, args.seconds)
+        shop.run("python -c 'from pyspk import kernels; kernels.compile_all()'")
+        if chosen:
+            run_events(shop, chosen, args.repeats, args.seconds)
+        for name, table in TABLES.items():
+            if re.search(args.only, name):
+                table(shop)
     except (Disagreement, InputError) as error:
         sys.exit(f"{type(error).__name__}: {error}")
 

@@ -25,7 +25,7 @@ LISTS = {
     },
     "an4": {part: f"final/{part}" for part in ("train", "test")},
 }
-SECONDS_BETWEEN_LOOKS = 0.25
+SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Cost(NamedTuple):

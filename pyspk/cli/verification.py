@@ -194,10 +194,7 @@ class VerifyTrials(ParallelStep):
         trials = TrialList.read(args.trials, check)
         scores = score_trials(enrolled, data, trials, workers)
         with output.stage("scores").open("w", encoding="utf-8") as file:
-            for model, test, score in zip(
-                trials.model_of, trials.utterance_of, scores, strict=True
-            ):
-                file.write(f"{trials.models[model]} {trials.utterances[test]} {score:.5f}\n")
+            file.writelines(trials.format_scores(scores))
 
         summary = f"scored, with {np.count_nonzero(scores == REJECTED)} rejected outright"
         if (threshold := enrolled.threshold(args.false_accept_rate)) is not None:

@@ -9,10 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pyspk.arrays import Bools, Ints
+from pyspk.arrays import Bools, Floats, Ints
 from pyspk.errors import InputError, concerning
 from pyspk.kaldi.text import read_lines
 
+LINES_AT_ONCE = 10_000
 _LABELS = {"target": True, "nontarget": False}
 
 
@@ -24,6 +25,10 @@ class Trial(NamedTuple):
 
 def iterate_trials(path: Path) -> Iterator[tuple[int, Trial]]:
     """Each trial with its line number. Either all have a label or none has."""
+    return ((number, Trial(model, key, label)) for number, model, key, label in _rows(path))
+
+
+def _rows(path: Path) -> Iterator[tuple[int, str, str, bool | None]]:
     columns = None
     for number, line in read_lines(path):
         fields = line.split()
@@ -34,7 +39,7 @@ def iterate_trials(path: Path) -> Iterator[tuple[int, Trial]]:
                 f"{path}:{number}: expected `model utterance`, then `target` or `nontarget` "
                 f"on all lines or on none: {line}"
             )
-        yield number, Trial(fields[0], fields[1], label)
+        yield number, fields[0], fields[1], label
     if columns is None:
         raise InputError(f"{path} is empty")
 
@@ -55,16 +60,26 @@ class TrialList:
         models: dict[str, int] = {}
         utterances: dict[str, int] = {}
         positions, labels = array("i"), array("b")
-        for number, trial in iterate_trials(path):
-            if trial.model not in models or trial.utterance not in utterances:
+        for number, model, key, is_target in _rows(path):
+            if model not in models or key not in utterances:
                 with concerning(f"{path}:{number}"):
-                    check(trial)
-            positions.append(models.setdefault(trial.model, len(models)))
-            positions.append(utterances.setdefault(trial.utterance, len(utterances)))
-            if trial.is_target is not None:
-                labels.append(trial.is_target)
+                    check(Trial(model, key))
+                models.setdefault(model, len(models))
+                utterances.setdefault(key, len(utterances))
+            positions.append(models[model])
+            positions.append(utterances[key])
+            if is_target is not None:
+                labels.append(is_target)
         model_of, utterance_of = np.frombuffer(positions, np.int32).reshape(-1, 2).T
         return cls([*models], [*utterances], model_of, utterance_of, np.array(labels, bool))
+
+    def format_scores(self, scores: Floats) -> Iterator[str]:
+        """Lines of `model utterance score`, many at a time."""
+        models, utterances = self.models, self.utterances
+        for first in range(0, len(scores), LINES_AT_ONCE):
+            columns = self.model_of, self.utterance_of, scores
+            rows = zip(*(c[first : first + LINES_AT_ONCE].tolist() for c in columns), strict=True)
+            yield "".join([f"{models[m]} {utterances[u]} {score:.5f}\n" for m, u, score in rows])
 
 
 def format_trials(trials: Iterable[Trial]) -> str:

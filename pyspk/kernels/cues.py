@@ -1,13 +1,14 @@
 """Measuring an aligned recording against a voiceprint. docs/verifier.md explains each cue.
 
-A space is a tuple (metric, spectra, slopes), of which the last two are the codebook.
+A space is a tuple (metric, spectra, slopes, offset). The middle two are sounds of the codebook,
+and `offset` leads from their mean to that of the whole codebook, under the metric.
 """
 
 import numpy as np
 
 from pyspk.arrays import Floats, Ints
-from pyspk.kernels.elementary import log
-from pyspk.kernels.floors import floored_states
+from pyspk.kernels.elementary import exp, log
+from pyspk.kernels.floors import floored_frames, floored_states
 from pyspk.kernels.jit import helper, inner, kernel, plain
 from pyspk.kernels.matching import (
     Recording,
@@ -15,6 +16,8 @@ from pyspk.kernels.matching import (
     Search,
     Voiceprint,
     compare,
+    distances,
+    heights,
     project_halves,
     squared_length,
 )
@@ -25,13 +28,14 @@ from pyspk.kernels.simd import (
     load_first,
     maximum,
     minimum,
+    smallest,
     splat,
     sqrt,
     store,
     total,
 )
 
-Space = tuple[Floats, Floats, Floats]
+Space = tuple[Floats, Floats, Floats, Floats]
 
 NUM_CUES = 11
 TAIL = 20.0  # squared distances beyond this count only by their logarithm
@@ -39,6 +43,7 @@ CODEBOOK_SHIFT = 0.5  # of the way to the recording's mean
 LOW_CEPSTRA = 12
 STILL = 10.0  # slopes with a squared length below this have no direction to speak of
 WORD_FRAMES = 45
+NEARLY = 0.03  # in heavy-tailed distance
 OTHERS_AT_ONCE = 48
 
 
@@ -86,20 +91,47 @@ def _nearest(columns: Floats, others: Floats) -> Floats:
 
 
 @helper
-def _rarity(heard: Floats, columns: Floats, weights: Floats, sounds: Floats) -> float:
+def _moved(sounds: Floats, offset: Floats, centre: Floats) -> Floats:
     """On a microphone unlike the background's, every sound would seem rare, and so a good match.
-    So the codebook is moved towards the recording.
+    So the codebook is moved towards the `centre` of the recording.
     """
-    own, usual = (
-        _centre(heard, weights),
-        _centre(sounds, np.full(len(sounds), 1 / len(sounds), np.float32)),
-    )
+    usual = _centre(sounds, np.full(len(sounds), 1 / len(sounds), np.float32))
     moved = scratch(len(sounds), sounds.shape[1])
     for d in range(0, sounds.shape[1], LANES):
-        shift = CODEBOOK_SHIFT * (load(own, (0, d)) - load(usual, (0, d)))
+        shift = CODEBOOK_SHIFT * (load(centre, (0, d)) - load(usual, (0, d)) - load(offset, (d,)))
         for j in range(len(sounds)):
             store(moved, (j, d), load(sounds, (j, d)) + shift)
-    return _heavy_tailed(_nearest(columns, moved), weights)
+    return moved
+
+
+@kernel
+def vote_for_sounds(
+    recording: Recording, rules: Rules, space: Space
+) -> tuple[Floats, Floats, float]:
+    """Under the recording's own floor: how much of it each sound is nearest to or nearly so, the
+    sounds under the metric, and how many frames the recording is worth.
+    """
+    (spectra, floor, _), (metric, codebook, slopes, offset) = recording, space
+    frames, states = floored_frames(spectra, floor), floored_states(codebook, slopes, floor)[0]
+    weights, whole = heights(frames, states, rules[0]), 0.0
+    for t in range(len(weights)):
+        weights[t] = min(weights[t] / rules[1], 1.0) + 1e-3
+        whole += weights[t]
+    for t in range(len(weights)):
+        weights[t] /= whole
+    heard, sounds = project_halves(frames, metric), project_halves(states[:-1], metric)
+    apart = distances(heard, _moved(sounds, offset, _centre(heard, weights)))
+    votes = np.zeros(apart.shape[1], np.float32)
+    for t in range(len(weights)):
+        least = splat(np.inf)
+        for j in range(0, len(votes), LANES):
+            least = minimum(load(apart, (t, j)), least)
+        square = smallest(least) ** 2
+        for j in range(0, len(votes), LANES):
+            behind = load(apart, (t, j)) * load(apart, (t, j)) - square
+            vote = exp(behind * (-1 / (NEARLY * (TAIL + square)))) * weights[t]
+            store(votes, (j,), load(votes, (j,)) + vote)
+    return votes[: len(sounds)], sounds, whole
 
 
 @helper
@@ -214,7 +246,9 @@ def trial_cues(
                 store(paired, (t, d), load(expected, (path[first + t], d)))
         columns, centres = transposed(heard), (_centre(heard, weights), _centre(paired, weights))
         cues[row, 0] = _heavy_tailed(_nearest(columns, expected), weights)
-        cues[row, 1] = _rarity(heard, columns, weights, sounds)
+        cues[row, 1] = _heavy_tailed(
+            _nearest(columns, _moved(sounds, space[3], centres[0])), weights
+        )
         for take in range(len(scatter)):
             cues[row, 3] += _heavy_tailed(scatter[take], by_state) / len(scatter)
         _along_path(columns, transposed(paired), centres, weights, cues[row])

@@ -3,23 +3,23 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from pyspk import kernels
-from pyspk.arrays import Floats
+from pyspk.arrays import Floats, offsets_of
 from pyspk.errors import InputError, concerning
 from pyspk.kaldi.table import decode_archive, encode_entry
 from pyspk.output import is_present, read_bytes
 from pyspk.records import require_version
 from pyspk.verification.calibration import Calibration
 from pyspk.verification.comparison import CUES, lacks_low_bands
-from pyspk.verification.design import METRICS, Channel, Design
+from pyspk.verification.design import METRICS, Design
 from pyspk.verification.passphrase import REJECTED
+from pyspk.verification.space import Attempt, Space
 from pyspk.verification.speech import Speech
 from pyspk.verification.voiceprint import Voiceprint
 
@@ -36,24 +36,6 @@ DOUBTFUL_SHORTFALL, INCONCLUSIVE = -math.log(0.6), 1.0
 # microphone pass several times too often.
 ONE_TAKE_CAUTION = 2.0
 WORD_ALLOWANCE = 2.0  # one word need only be plausible, where the whole must be convincing
-
-
-@dataclass(frozen=True)
-class Space:
-    """A metric in which one speaker's takes differ equally every way, and other people's sounds."""
-
-    metric: Floats  # (2 bands, dim)
-    spectra: Floats  # (1, sounds, bands): a codebook, in the form of a voiceprint's states
-    slopes: Floats  # (sounds, bands)
-
-    def cues(
-        self, voiceprint: Voiceprint, speech: Speech, channel: Channel, with_words: bool = True
-    ) -> Floats:
-        """A row of CUES for the whole phrase, and for each word. None if they do not compare."""
-        return kernels.trial_cues(
-            speech.kernel_form, voiceprint.kernel_form, channel.search, channel.rules,
-            (self.metric, self.spectra, self.slopes), with_words,
-        )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -83,20 +65,45 @@ class Background:
     fusions: Sequence[Fusion]
     calibration: Calibration
 
-    def ratios(self, voiceprint: Voiceprint, speech: Speech) -> Floats:
-        """A log-likelihood ratio against each of RIVALS."""
-        is_narrow = lacks_low_bands(voiceprint, speech)
-        cues = self.spaces[is_narrow].cues(voiceprint, speech, self.design.channel(is_narrow))
-        if not len(cues):
-            return np.full(len(RIVALS), -np.inf)
-        whole, *words = self.fusions[is_narrow].ratios(cues, voiceprint.num_takes > 1)
+    def attempt(self, speech: Speech) -> Attempt:
+        return Attempt(speech, self.design, self.spaces)
+
+    def all_ratios(self, trials: Iterable[tuple[Voiceprint, Attempt]]) -> Floats:
+        """For each trial, a log-likelihood ratio against each of RIVALS."""
+        measured, kinds = [], []
+        for voiceprint, attempt in trials:
+            is_narrow = lacks_low_bands(voiceprint, attempt.speech)
+            measured.append(attempt.cues(voiceprint, is_narrow))
+            kinds.append(2 * is_narrow + (len(voiceprint.spectra) > 1))
+        ratios = np.full((len(measured), len(RIVALS)), -np.inf)
+        for kind in set(kinds):
+            chosen = [n for n, cues in enumerate(measured) if kinds[n] == kind and len(cues)]
+            if chosen:
+                ratios[chosen] = self._fused([measured[n] for n in chosen], *divmod(kind, 2))
+        return ratios
+
+    def _fused(self, measured: Sequence[Floats], is_narrow: int, has_several_takes: int) -> Floats:
+        cues, firsts = np.concatenate(measured), offsets_of(list(map(len, measured)))[:-1]
+        of_rows = self.fusions[is_narrow].ratios(cues, bool(has_several_takes))
+        ratios = of_rows[firsts]
         # In a long phrase, one wrong word would be lost in the average.
-        for word in words:
-            whole[PHRASE] = min(whole[PHRASE], word[PHRASE] + WORD_ALLOWANCE)
-        if cues[0, CUES.index("shortfall")] > DOUBTFUL_SHORTFALL:
-            whole[PART] = min(whole[PART], INCONCLUSIVE, self.calibration.default_raw_threshold)
-        whole[VOICE] -= ONE_TAKE_CAUTION * (voiceprint.num_takes == 1)
-        return whole
+        worst_word = np.minimum.reduceat(of_rows[:, PHRASE], firsts)
+        ratios[:, PHRASE] = np.minimum(ratios[:, PHRASE], worst_word + WORD_ALLOWANCE)
+        is_doubtful = cues[firsts, CUES.index("shortfall")] > DOUBTFUL_SHORTFALL
+        most = min(INCONCLUSIVE, self.calibration.default_raw_threshold)
+        np.minimum(ratios[:, PART], most, out=ratios[:, PART], where=is_doubtful)
+        ratios[:, VOICE] -= ONE_TAKE_CAUTION * (not has_several_takes)
+        return ratios
+
+    def scores(self, trials: Iterable[tuple[Voiceprint, Attempt]]) -> Floats:
+        """For each, the log-likelihood ratio that it is the voiceprint's speaker and phrase."""
+        raw = against_all(self.all_ratios(trials))
+        return np.where(
+            np.isfinite(raw), self.calibration.scale * raw + self.calibration.offset, REJECTED
+        )
+
+    def ratios(self, voiceprint: Voiceprint, speech: Speech) -> Floats:
+        return self.all_ratios([(voiceprint, self.attempt(speech))])[0]
 
     def raw_score(self, voiceprint: Voiceprint, speech: Speech) -> float:
         """Before calibration, which a user may have changed."""
@@ -104,9 +111,7 @@ class Background:
         return score if math.isfinite(score) else REJECTED
 
     def score(self, voiceprint: Voiceprint, speech: Speech) -> float:
-        """The log-likelihood ratio that `speech` is the voiceprint's speaker saying its phrase."""
-        raw = self.raw_score(voiceprint, speech)
-        return raw if raw == REJECTED else self.calibration.scale * raw + self.calibration.offset
+        return float(self.scores([(voiceprint, self.attempt(speech))])[0])
 
     def encode(self) -> bytes:
         """A Kaldi archive of matrices, in which a setting is 1 x 1."""
@@ -151,8 +156,10 @@ class Background:
             )
             spaces.append(Space(metric, spectra[None], slopes))
             fusions.append(Fusion(weights.reshape(by_rival), caps.reshape(by_rival), biases))
-        calibration = Calibration(scale[0], offset[0], rates, thresholds)
-        return cls(Design(*settings), spaces, fusions, calibration)
+        calibration, design = Calibration(scale[0], offset[0], rates, thresholds), Design(*settings)
+        if not all(space.fits(design) for space in spaces):
+            raise ValueError("its sizes do not fit together")
+        return cls(design, spaces, fusions, calibration)
 
     @classmethod
     def read(cls, directory: Path | None = None) -> Self:

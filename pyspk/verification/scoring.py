@@ -14,7 +14,7 @@ from pyspk.kaldi.trials import TrialList
 from pyspk.parallel import Workers
 from pyspk.verification.enrolled import Enrolled, Tests
 
-UTTERANCES_PER_PART = 2000
+UTTERANCES_PER_PART = 400
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class _Part:
 def score_trials(enrolled: Enrolled, data: DataDir, trials: TrialList, workers: Workers) -> Floats:
     segments = data.segments()
     by_recording = group_by_value({key: segments[key].recording for key in trials.utterances})
-    count = max(workers.count, math.ceil(len(trials.utterances) / UTTERANCES_PER_PART))
+    rounds = math.ceil(len(trials.utterances) / (UTTERANCES_PER_PART * workers.count))
+    count = rounds * workers.count
     groups = split_evenly(list(by_recording.values()), min(count, len(by_recording)))
     place_of = {key: (g, k) for g, keys in enumerate(groups) for k, key in enumerate(keys)}
     group_of, position_of = np.array([place_of[key] for key in trials.utterances], np.int32).T

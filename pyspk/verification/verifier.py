@@ -144,7 +144,10 @@ class Verifier:
             speech = analyse(load(recording, MAX_SECONDS), background.design)
         except UnusableAudio as error:
             return Result(False, None, None, self._threshold(background), error.reason)
-        scores = {id: background.score(voiceprint, speech) for id, voiceprint in self._read(ids)}
+        attempt, scores = background.attempt(speech), dict[str, float]()
+        for batch in self._read(ids):
+            found = background.scores((voiceprint, attempt) for voiceprint in batch.values())
+            scores.update(zip(batch, found.tolist(), strict=True))
         near = background.calibration.threshold(NEAR_RATE)
         chances = min(sum(score > near for score in scores.values()) / NEAR_RATE, len(ids))
         threshold, best = (
@@ -184,7 +187,7 @@ class Verifier:
         speech = analyse(Audio(chirp.astype(np.float32), 16000), background.design)
         background.score(Voiceprint.build([speech], background.design), speech)
 
-    def _read(self, ids: Sequence[str]) -> Iterator[tuple[str, Voiceprint]]:
+    def _read(self, ids: Sequence[str]) -> Iterator[dict[str, Voiceprint]]:
         for first in range(0, len(ids), IDS_PER_READ):
             batch = []
             with self._store.transaction() as store:
@@ -193,7 +196,7 @@ class Verifier:
                         batch.append((id, store.get(id)))
                     except InputError as error:  # one damaged voiceprint must not stop everyone
                         log.warning("skipping %s", error)
-            yield from ((id, voiceprint) for id, voiceprint in batch if voiceprint)
+            yield {id: voiceprint for id, voiceprint in batch if voiceprint}
 
     def _background(self) -> Background:
         if not self._store.exists():
