@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pyspk.errors import InputError
-from pyspk.kaldi.table import read_archive, read_locations, read_table, write_archive
+from pyspk.kaldi.table import one_by_one, read_archive, read_locations, read_table, write_archive
 from pyspk.output import Output
 
 MATRIX = np.arange(60, dtype=np.float32).reshape(12, 5) / 7
@@ -26,7 +26,11 @@ ENTRIES = {
 
 def write(directory, entries, name="x.ark"):
     with Output(directory, "test", {}) as output:
-        return write_archive(output, name, entries.items())
+        write_archive(output, name, entries.items())
+    locations, written = {}, 0
+    for (key,), content, (start,) in one_by_one(entries.items()):
+        locations[key], written = f"{directory / name}:{written + start}", written + len(content)
+    return locations
 
 
 @pytest.mark.parametrize("name", ["x.ark", "x.gz"])

@@ -176,7 +176,7 @@ def test_lda_solves_the_generalised_eigenproblem_of_spliced_frames(seed, left, r
     )
     pdfs = np.digitize(spliced @ random.normal(size=3 * width) % 4, [1, 2, 3])
     pdfs += 4 * (spliced[:, 0] > 50)
-    halves = [(statics.span(0, 3), pdfs[:703]), (statics.span(3, 4), pdfs[703:])]
+    halves = [(statics.select([0, 1, 2]), pdfs[:703]), (statics.select([3]), pdfs[703:])]
     first, second = (LdaStatistics.gather(part, Splice(left, right), p, 8) for part, p in halves)
     lda = learn_lda(first + second, 2)
 

@@ -12,6 +12,7 @@ import logging
 import mmap
 import os
 import re
+import struct
 import sys
 import weakref
 import zlib
@@ -41,6 +42,7 @@ GZIP_BUFFER = 2**16
 CHECKSUM_DIGITS = 12
 ROWS_PAST_END_ALLOWED = 3  # as in Kaldi, whose ranges often come from rounded times
 _RANGE = re.compile(r"(.+)\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\]")
+_INTEGERS_MARK, _INTEGERS_HEADER = BINARY_MARK + b"\x04", struct.Struct("<3si")
 _SIZED_INTEGER = np.dtype([("size", "i1"), ("value", "<i4")])
 # For each compressed format: bytes of header for each column, and bytes for each value.
 _COMPRESSED_SIZES = {"CM": (8, 1), "CM2": (0, 2), "CM3": (0, 1)}
@@ -130,9 +132,10 @@ def require_key(key: str) -> None:
 
 def encode_entry(key: str, value: NDArray[Any]) -> bytes:
     require_key(key)
+    if value.dtype.kind == "i":
+        return key.encode() + b" " + _encode_integers(value)
     with concerning(key):
-        body = _encode_integers(value) if value.dtype.kind == "i" else encode(value)
-    return key.encode() + b" " + BINARY_MARK + body
+        return encode(key, BINARY_MARK, value)
 
 
 def one_by_one(entries: Iterable[Entry]) -> Iterator[Encoded]:
@@ -219,13 +222,15 @@ def read_entries(reader: Reader, source: object, guard: Guard = nullcontext) -> 
 
 
 def _read_value(reader: Reader, sizes_only: bool = False) -> NDArray[Any]:
+    if reader.peek(3) == _INTEGERS_MARK:  # first, because alignments are many and short
+        _, count = _INTEGERS_HEADER.unpack(reader.take(_INTEGERS_HEADER.size))
+        content = reader.take(count * _SIZED_INTEGER.itemsize)
+        return np.frombuffer(content, _SIZED_INTEGER)["value"].copy()
     reader.begin_object()
     if reader.peek(3) == b"PKL":
         raise InputError("holds a pickle, which is never loaded: it could run code")
     if not reader.binary:
         return reader.array() if reader.peek(64).lstrip(b" \t")[:1] == b"[" else _read_line(reader)
-    if reader.peek(1) == b"\x04":
-        return reader.raw_array(_SIZED_INTEGER, reader.integer())["value"].copy()
     return _read_compressed(reader, sizes_only) if reader.peek(2) == b"CM" else reader.array()
 
 
@@ -258,7 +263,7 @@ def _read_compressed(reader: Reader, sizes_only: bool) -> Floats:
 def _encode_integers(values: Ints) -> bytes:
     sized = np.empty(len(values), _SIZED_INTEGER)
     sized["size"], sized["value"] = 4, values
-    return encode(len(values)) + sized.tobytes()
+    return _INTEGERS_HEADER.pack(_INTEGERS_MARK, len(values)) + sized.tobytes()
 
 
 def _cut(matrix: NDArray[Any], rows: str, columns: str) -> NDArray[Any]:

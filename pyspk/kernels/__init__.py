@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from pyspk.kernels.archives import find_matrices as find_matrices
     from pyspk.kernels.archives import read_matrices as read_matrices
     from pyspk.kernels.archives import write_matrices as write_matrices
+    from pyspk.kernels.ascent import apply_operator as apply_operator
+    from pyspk.kernels.ascent import ascend as ascend
     from pyspk.kernels.cues import trial_cues as trial_cues
     from pyspk.kernels.cues import vote_for_sounds as vote_for_sounds
     from pyspk.kernels.deltas import add_deltas as add_deltas
@@ -56,6 +58,8 @@ _TRIAL = "(f2 f1 f1) (f3 f2 f1 f1) (f2 d d d q) (f1 d d d ?)"
 _KERNELS = {
     "add_deltas": ("deltas", "f2 q1 f2"),
     "align_left_to_right": ("left_to_right", "f2 q1"),
+    "apply_operator": ("ascent", "(d3 d2 d2) d2"),
+    "ascend": ("ascent", "d2 d2 d ?2 (d3 d2 d2) (d3 d2 d2)"),
     "best_paths": ("search", f"f2 q1 I1 (I2 I2 f1 f1) {_MODEL} d d q"),
     "cmvn_moments": ("moments", "f2 q1"),
     "compare": ("matching", f"{_TRIAL}"),
