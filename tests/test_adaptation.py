@@ -23,10 +23,11 @@ def mixed_sources(seed, length=30000, dim=6):
     return np.column_stack([random.normal(size=length), sources @ mixing.T]).astype("f"), mixing
 
 
+@pytest.mark.parametrize("solver", ica.SOLVERS)
 @pytest.mark.parametrize("seed", range(4))
-def test_infomax_unmixes_known_sources_and_reaches_its_fixed_point(seed):
+def test_infomax_unmixes_known_sources_and_reaches_its_fixed_point(seed, solver):
     frames, mixing = mixed_sources(seed)
-    w_si = ica.learn_w_si(frames)
+    w_si = ica.learn_w_si(frames, solver=solver)
     np.testing.assert_array_equal([w_si[0], w_si[:, 0]], np.eye(7)[[0, 0]])
     gains = abs(w_si[1:, 1:] @ mixing)
     assert sorted(gains.argmax(axis=1)) == list(range(6))

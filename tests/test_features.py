@@ -18,7 +18,7 @@ from helpers import (
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyspk.features.audio import Audio, encode_wav, read_audio
+from pyspk.features.audio import Audio, encode_wav, read_audio, read_channels
 from pyspk.features.endpoints import find_endpoints
 from pyspk.features.noise import add_noise, generator_for
 from pyspk.kaldi.data_dir import DataDir
@@ -303,3 +303,15 @@ def test_trimmed_segments_give_the_trimmed_features(source, tmp_path):
 def test_features_of_uneven_size_are_named(tmp_path):
     source = feature_dir(tmp_path / "source", {"a-1": np.ones((5, 3)), "a-2": np.ones((5, 4))})
     assert "a-2 has 4 dimensions" in fails("compute-cmvn-stats", source)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize("length", [1, 1001, 140_000])
+def test_wav_files_read_as_in_libsndfile(channels, length):
+    samples = np.random.default_rng(0).integers(-(2**15), 2**15, (length, channels), np.int16)
+    with soundfile.SoundFile("x.wav", "w", 22050, channels, "PCM_16") as file:
+        file.title = "odd"  # a chunk before the samples
+        file.write(samples)
+    found = read_channels("x.wav")
+    assert found.rate == 22050
+    np.testing.assert_array_equal(found.samples, soundfile.read("x.wav", always_2d=True)[0])

@@ -140,9 +140,10 @@ def test_jobs_are_no_more_than_speakers_and_have_one_thread_unless_told(data, ex
     assert results(tmp_path / "many") == results(tmp_path / "threads")
 
 
-def test_what_jobs_read_and_warn_of_reaches_the_step(demo, tmp_path):
+@pytest.mark.parametrize("cmd", ["run.pl", LAUNCHER])
+def test_what_jobs_read_and_warn_of_reaches_the_step(demo, tmp_path, cmd):
     source = audio_dir(tmp_path / "source", rate=16000)
-    command = ("make-mfcc", "--nj", 3, "--cmd", LAUNCHER, source)
+    command = ("make-mfcc", "--nj", 3, "--cmd", cmd, source)
     succeeds(*command)
     assert "up to date" in succeeds(*command)
     shutil.copy(source / "a-1.wav", source / "b-1.wav")
@@ -150,9 +151,10 @@ def test_what_jobs_read_and_warn_of_reaches_the_step(demo, tmp_path):
     assert abs(features_of(source)["a-1"] - features_of(source)["b-1"]).max() < 5
 
     (source / "a-2.wav").write_bytes((source / "a-1.wav").read_bytes()[:44] + bytes(19200))
-    write_files(tmp_path, {"trials": "s01-fish a-2\n"})
-    verify = ("verify-trials", "--cmd", LAUNCHER, demo / "exp/demo/passphrases/default")
-    assert "warning: rejected in every trial: a-2" in succeeds(*verify, source, "trials", "out")
+    write_files(tmp_path, {"trials": "s01-fish a-2\ns01-fish b-1\n"})
+    verify = ("verify-trials", "--cmd", cmd, demo / "exp/demo/passphrases/default")
+    messages = succeeds(*verify, source, "trials", "out")
+    assert messages.count("warning: rejected in every trial: a-2") == 1
 
 
 def test_a_data_directorys_name_stays_text(tmp_path):
@@ -207,7 +209,7 @@ def test_the_unalignable_utterances_of_all_jobs_are_named(data, exp, tmp_path, c
     assert "transcripts: a-2, b-1;" in fails("align-si", *arguments, exp / "mono", "out")
 
 
-def test_the_recipe_on_slurm_gives_the_results_of_threads(slurm, demo, tmp_path):
+def test_the_recipe_on_slurm_gives_the_results_of_one_machine(slurm, demo, tmp_path):
     settings = "recognition_systems: [default]\nverification_methods: [default]\n"
     options = (
         "--work",

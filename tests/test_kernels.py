@@ -418,3 +418,32 @@ def test_max_active_keeps_the_best_states(most, cost):
     )
     model = Mixtures.single(np.zeros((1, 1)), np.ones((1, 1)))
     assert search(np.zeros((2, 1), "f"), [2], model, *graph, 0.0, 99.0, most)[2] == cost
+
+
+@given(seeds, st.lists(st.integers(1, 30), min_size=1, max_size=3), st.integers(1, 20))
+def test_cmvn_moments(seed, lengths, dim):
+    frames, offsets = normal(np.random.default_rng(seed), sum(lengths), dim), offsets_of(lengths)
+    parts = np.split(frames.astype(float), offsets[1:-1])
+    expected = [[[*x.sum(axis=0), len(x)], [*(x**2).sum(axis=0), 0]] for x in parts]
+    np.testing.assert_allclose(kernels.cmvn_moments(frames, offsets), expected, atol=1e-12)
+
+
+@given(seeds, st.integers(1, 11), st.integers(0, 3))
+def test_ascent_ends_where_the_gradient_vanishes(seed, dim, rank):
+    random = np.random.default_rng(seed)
+    roots, coupling = (
+        random.normal(size=(dim, dim + 1, 3 * dim + 3)),
+        random.normal(size=(rank, dim * (dim + 1))),
+    )
+    curvature = roots @ roots.transpose(0, 2, 1), coupling, np.eye(rank)
+    matrix = linalg.block_diag(*curvature[0]) + coupling.T @ coupling
+    start = np.eye(dim, dim + 1)[random.permutation(dim)]  # whose inverse needs pivots
+    slope, free = random.normal(size=start.shape), np.ones(start.shape, bool)
+    np.testing.assert_allclose(
+        kernels.apply_operator(curvature, slope).ravel(), matrix @ slope.ravel()
+    )
+    inverse = np.linalg.inv(curvature[0]), coupling[:0], np.eye(0)
+    found = kernels.ascend(start, slope, 2.0, free, curvature, inverse)
+    gradient = slope - (matrix @ (found - start).ravel()).reshape(start.shape)
+    gradient[:, :-1] += 2 * np.linalg.inv(found[:, :-1]).T
+    assert abs(gradient).max() < 0.05

@@ -128,13 +128,10 @@ def test_comparison(random, length, count, takes):
         assert bool(len(found[1])) == compares
 
 
-def plain_cues(frames, path, weights, along, states, logs, metric, codebook, offset):
+def plain_cues(frames, path, weights, along, states, logs, metric, codebook):
     takes, count = len(logs) // (len(states) - 1), len(states) - 1
     x, model, sounds = frames @ metric, states[:-1] @ metric, codebook @ metric
-    y, sounds = (
-        model[path],
-        sounds + cues.CODEBOOK_SHIFT * (weights @ x - sounds.mean(axis=0) - offset),
-    )
+    y, sounds = model[path], sounds + cues.CODEBOOK_SHIFT * (weights @ x - sounds.mean(axis=0))
 
     def tail(errors):
         return np.log1p((errors**2).sum(axis=-1) / cues.TAIL)
@@ -172,27 +169,9 @@ def test_cues_of_the_phrase_and_of_its_words(random, length, count, takes):
         marks = np.linspace(0, spoken[-1], round(2 * spoken[-1] / cues.WORD_FRAMES) + 1)
         edges = np.searchsorted(spoken, marks - 1e-3)
         parts += map(slice, edges, edges[2:])
-    found = kernels.trial_cues(*trial, (metric, *codebook, offset := normal(random, 32)), True)
+    found = kernels.trial_cues(*trial, (metric, *codebook), True)
     for row, part in zip(found, parts, strict=True):
         own = frames[part], path[part], weights[part] / weights[part].sum(), along[part]
-        expected = plain_cues(*own, states, logs, metric, sounds, offset)
+        expected = plain_cues(*own, states, logs, metric, sounds)
         expected |= {"shortfall": max(-pace, 0), "rhythm": rhythm}
         assert dict(zip(CUES, row, strict=True)) == pytest.approx(expected, abs=1e-3)
-
-
-@given(generators, st.integers(1, 40))
-def test_votes_go_to_the_sounds_that_are_nearest(random, length):
-    recording, _, _, rules = random_trial(random, length, 5, 1)
-    metric, floor = in_halves(random, 32, 16) / 4, recording[1]
-    codebook = np.exp(normal(random, 1, 53, 32) + 2), normal(random, 53, 32)
-    frames = kernels.floored_frames(recording[0], floor)
-    weights = ((frames[:, :32] - np.log(floor)).mean(axis=1) / 3).clip(0, 1) + 1e-3
-    x, sounds = frames @ metric, kernels.floored_states(*codebook, floor)[0][:-1] @ metric
-    moved = sounds + cues.CODEBOOK_SHIFT * (weights @ x / weights.sum() - sounds.mean(axis=0))
-    tails = cues.TAIL + ((x[:, None] - moved) ** 2).sum(axis=2)
-    votes = (
-        weights / weights.sum() @ np.exp((1 - tails / tails.min(1, keepdims=True)) / cues.NEARLY)
-    )
-    found = kernels.vote_for_sounds(recording, rules, (metric, *codebook, np.zeros(32, "f")))
-    for ours, theirs in zip(found, (votes, sounds, weights.sum()), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-3)

@@ -9,7 +9,7 @@ from pyspk.features.audio import Audio, encode_wav, read_audio
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import format_keyed
 from races.features import our_mfcc
-from races.recognition import SIZES, kaldi_model, our_training
+from races.recognition import SIZES, kaldi_model, our_decoder, our_training
 from races.timing import format_seconds, print_header, print_row, require
 from races.verification import our_models, trial_list
 from races.workshop import RATES, Workshop
@@ -27,12 +27,16 @@ def _jobs(shop: Workshop) -> dict[str, Job]:
     return {
         "Features, from FLAC": lambda n: our_mfcc(shop.repeated(f"{shop.recipe('asc')}/clean", n)),
         "Features, from WAV": lambda n: our_mfcc(copies_of("all", n)),
-        "Training through triphones": lambda n: (our_training(copies_of("train", n), lang, "deltas"), ""),
+        "Training through triphones": lambda n: (
+            our_training(copies_of("train", n), lang, "deltas"),
+            "",
+        ),
         "Decoding": lambda n: (
-            f"spk/decode.sh --model {model}/final.mdl {model}/graph {copies_of('test', n)} ours", "",
+            f"{our_decoder(model)} {model}/graph {copies_of('test', n)} ours",
+            "",
         ),
         "Scoring": lambda n: (_scoring(shop, n, is_full=True), ""),
-    }  # fmt: skip
+    }
 
 
 def _scoring(shop: Workshop, copies: int, is_full: bool) -> str:

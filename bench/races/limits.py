@@ -69,7 +69,7 @@ def _recogniser_loads(data: DataDir, model_dir: ModelDir, lang_dir: Path) -> dic
     pdfs = model.transitions.pdf[align()[0]]
     met, entries = sizes[pdfs].sum(), (dim + 1) * (dim + 2) / 2
     visited = sum(len(own) * sizes[np.unique(own)].sum() for _, own in features.split(pdfs))
-    precisions, matrix = np.float32(1 / mixtures.variances), np.ones((13 * statics.dim, 40), "f")
+    precisions, matrix = (1 / mixtures.variances).astype("f"), np.ones((13 * statics.dim, 40), "f")
     return {
         "Scoring Gaussians": Load(
             "score_mixtures", partial(kernels.score_mixtures, frames[:512], form),
@@ -105,13 +105,13 @@ def _other_loads(
     )
     options, frames = MfccOptions(sample_frequency=audio.rate, dither=0), statics.frames
     fft, offsets = options.fft_length, offsets_of([80] * 100)
-    attempt = enrolled.background.attempt(analyse(audio, design))
+    speech, space = analyse(audio, design), enrolled.background.spaces[0]
     voiceprint = enrolled.voiceprints[data.table("utt2model")[next(iter(data.utt2spk))]]
-    heard, states = len(attempt.speech.spectra), len(voiceprint.slopes)
-    spoken = attempt.speech.span.stop - attempt.speech.span.start
+    heard, states, sounds = map(len, (speech.spectra, voiceprint.slopes, space.slopes))
+    spoken = speech.span.stop - speech.span.start
     products = (
         1024 * (heard + states) + 32 * heard * states  # for the alignment
-        + 2048 * (spoken + states + 48) + 1024 * 3 * states + 64 * spoken * (states + 48)
+        + 2048 * (spoken + states + sounds) + 1024 * 3 * states + 64 * spoken * (states + sounds)
     )  # fmt: skip
     plain, packed = (encode_batch(statics, compresses) for compresses in (False, True))
 
@@ -122,21 +122,28 @@ def _other_loads(
     loglikes = np.tile(frames[:8000], 2)[:, :16].copy()
     return {
         "MFCC": Load(
-            "mel_features", partial(compute_mfcc, audio, options),
+            "mel_features",
+            partial(compute_mfcc, audio, options),
             98 * (5 * options.window_samples + 1.5 * fft * np.log2(fft) + 6 * fft + 24 * 25),
         ),
         "DTW": Load(
-            "dtw_costs", partial(kernels.dtw_costs, frames, offsets),
+            "dtw_costs",
+            partial(kernels.dtw_costs, frames, offsets),
             4950 * 80 * 80 * (2 * statics.dim + 4),
         ),
         "Passphrase Viterbi": Load(
-            "align_left_to_right", partial(kernels.align_left_to_right, loglikes, offsets),
+            "align_left_to_right",
+            partial(kernels.align_left_to_right, loglikes, offsets),
             3 * loglikes.size,
         ),
-        "One trial's cues": Load("trial_cues", partial(attempt.cues, voiceprint, False), products),
+        "One trial's cues": Load(
+            "trial_cues", partial(space.cues, voiceprint, speech, design.wide), products
+        ),
         "Reading plain matrices": Load("read_matrices", reading(*plain[1:]), moved=frames.nbytes),
-        "Reading compressed matrices": Load("read_matrices", reading(*packed[1:]), moved=frames.nbytes),
-    }  # fmt: skip
+        "Reading compressed matrices": Load(
+            "read_matrices", reading(*packed[1:]), moved=frames.nbytes
+        ),
+    }
 
 
 def main(data_dir: str, model: str, lang: str, models: str) -> None:

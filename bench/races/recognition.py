@@ -122,7 +122,7 @@ def _kaldi_decoder(model: str, beam: int) -> str:
     return f"gmm-decode-faster {options} {model}/final.mdl {model}/graph/HCLG.fst"
 
 
-def _our_decoder(model: str) -> str:
+def our_decoder(model: str) -> str:
     return f"spk/decode.sh --model {model}/final.mdl"
 
 
@@ -144,7 +144,7 @@ def decoding(shop: Workshop, corpus: str, copies: int) -> Race:
     data, model = shop.repeated(shop.data(corpus, "test"), copies), kaldi_model(shop, corpus)
     peer = f"""{FEATURES.format(model=model, data=data)}
         {_kaldi_decoder(model, KALDI_BEAM)} "$feats" ark,t:peer/hyp"""
-    ours = f"{_our_decoder(model)} {model}/graph {data} ours"
+    ours = f"{our_decoder(model)} {model}/graph {data} ours"
     return Race(size_of(data), ours, peer, partial(_compare_hypotheses, data, model))
 
 
@@ -172,7 +172,7 @@ def adaptation(shop: Workshop, method: str, copies: int) -> Race:
 
     def check() -> str:
         shop.run(f"""{FEATURES.format(model=model, data=test)}; {use}
-            {_our_decoder(model)} --adapt-dir ours/adapt {model}/graph {test} ours""")
+            {our_decoder(model)} --adapt-dir ours/adapt {model}/graph {test} ours""")
         return _compare_hypotheses(test, model)
 
     speakers = f"{len(DataDir(Path(data)).spk2utt):,} speakers"

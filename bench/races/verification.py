@@ -92,7 +92,7 @@ def race(shop: Workshop, manner: str, is_full: bool, copies: int) -> Race:
         scored = ScoredTrials(
             np.array([scores[key] for key in labels]), np.array([*labels.values()])
         )
-        return scored.summary(None)["eer_percent"]
+        return scored.measures()["eer_percent"]
 
     def check() -> str:
         theirs, own = eer("peer"), eer("ours")

@@ -32,6 +32,15 @@ class _Link(NamedTuple):
     cost: float = 0.0
 
 
+class _Hmm(NamedTuple):
+    """One phone's part of a graph, with its states counted from 0."""
+
+    size: int
+    arcs: list[tuple[int, int, int]]  # a state, a transition-id, and the next state
+    entries: list[HmmEntry]
+    exits: list[int]
+
+
 class _PhoneGraph:
     """Each node is one occurrence of a phone, with links to those that may follow."""
 
@@ -123,6 +132,7 @@ class GraphCompiler:
             raise InputError("the lang directory and the model have different phones")
         self.lang, self.tree, self.transitions = lang, tree, transitions
         self._pdfs: dict[tuple[int, int, int], Pdfs] = {}
+        self._hmms: dict[tuple[int, Pdfs], _Hmm] = {}
 
     def compile(self, grammar: Fst, transition_costs: Floats | None = None) -> Fst:
         """Without `transition_costs`, the graph stays valid while the model is trained."""
@@ -142,6 +152,31 @@ class GraphCompiler:
                 raise InputError("the tree does not belong to the model")
             self._pdfs[left, phone, right] = pdfs
         return self._pdfs[left, phone, right]
+
+    def hmm(self, phone: int, pdfs: Pdfs) -> _Hmm:
+        if (phone, pdfs) not in self._hmms:
+            self._hmms[phone, pdfs] = _lay_out(self.transitions, phone, pdfs)
+        return self._hmms[phone, pdfs]
+
+
+def _lay_out(transitions: Transitions, phone: int, pdfs: Pdfs) -> _Hmm:
+    leaving: list[list[HmmEntry]] = [[] for _ in pdfs]
+    arcs, arrivals = [], list[int]()
+    for index, pdf in enumerate(pdfs):
+        outgoing = transitions.topology[phone][index].transitions
+        first_id = transitions.first_id[phone, index, pdf]
+        labels = {target: first_id + n for n, (target, _) in enumerate(outgoing)}
+        self_loop = labels.pop(index, None)
+        for target, label in labels.items():
+            leaving[index].append((label, state := len(arrivals)))
+            arrivals.append(target)
+            if self_loop:
+                arcs.append((state, self_loop, state))
+    for state, target in enumerate(arrivals):
+        if target < len(pdfs):
+            arcs += [(state, label, to) for label, to in leaving[target]]
+    exits = [state for state, target in enumerate(arrivals) if target == len(pdfs)]
+    return _Hmm(len(arrivals), arcs, leaving[0], exits)
 
 
 class _Expansion:
@@ -188,23 +223,10 @@ class _Expansion:
         return self._entries[node, left]
 
     def _add_hmm(self, phone: int, pdfs: Pdfs, links: tuple[_Link, ...]) -> list[HmmEntry]:
-        transitions = self._compiler.transitions
-        leaving: list[list[HmmEntry]] = [[] for _ in pdfs]
-        arrivals = []
-        for index, pdf in enumerate(pdfs):
-            outgoing = transitions.topology[phone][index].transitions
-            first_id = transitions.first_id[phone, index, pdf]
-            labels = {target: first_id + n for n, (target, _) in enumerate(outgoing)}
-            self_loop = labels.pop(index, None)
-            for target, label in labels.items():
-                state, self._num_states = self._num_states, self._num_states + 1
-                leaving[index].append((label, state))
-                arrivals.append((state, target))
-                if self_loop:
-                    self._rows.append((state, self_loop, EPSILON, 0.0, state))
-        for state, target in arrivals:
-            if target == len(pdfs):
-                self._exits.append((state, phone, links))
-            else:
-                self._rows += [(state, label, EPSILON, 0.0, to) for label, to in leaving[target]]
-        return leaving[0]
+        (size, arcs, entries, exits), first = self._compiler.hmm(phone, pdfs), self._num_states
+        self._num_states += size
+        self._rows += [
+            (first + state, label, EPSILON, 0.0, first + to) for state, label, to in arcs
+        ]
+        self._exits += [(first + state, phone, links) for state in exits]
+        return [(label, first + state) for label, state in entries]

@@ -23,7 +23,7 @@ from pyspk.features.mfcc import MfccOptions, compute_mfcc
 from pyspk.features.options import FrameOptions, VadOptions
 from pyspk.features.source import FeatureSource
 from pyspk.features.store import EncodedFeatures, SpeakerStatistics, encode_features, write_features
-from pyspk.kaldi.data_dir import FEATURE_FILES, DataDir
+from pyspk.kaldi.data_dir import FEATURE_FILES, DataDir, Table
 from pyspk.kaldi.stream import parse_number
 from pyspk.kaldi.table import one_by_one, write_indexed_archive
 from pyspk.kaldi.text import format_keyed
@@ -83,7 +83,7 @@ class _FrontEnd(_DataStep, ParallelStep):
         kind, data = self.options_type.kind, DataDir(args.out)
         options = self.options_type.read(_config(args.options_file, kind))
         analyse = partial(_analyse, self.compute, options, _warped_options(data, options))
-        work, durations = partial(_encode, analyse, options.channel, args.compress), {}
+        work, durations = partial(_encode, analyse, options.channel, args.compress), Table()
 
         def batches() -> Iterator[EncodedFeatures]:
             for batch, seconds in workers.map(work, audio_tasks(data, workers), kind):

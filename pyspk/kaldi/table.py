@@ -167,7 +167,7 @@ def write_indexed_archive(
     gets another name and the old archive is left where it is.
     """
     provisional = f"{stem}.{os.getpid()}.ark"  # data directories may share a folder of archives
-    checksum, offsets, written = hashlib.sha256(), {}, 0
+    checksum, offsets, written = hashlib.sha256(), dict[str, int](), 0
     with output.stage(provisional).open("wb") as file:
         for keys, content, starts in runs:
             offsets.update(zip(keys, [written + start for start in starts], strict=True))

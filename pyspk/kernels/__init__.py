@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from pyspk.kernels.ascent import apply_operator as apply_operator
     from pyspk.kernels.ascent import ascend as ascend
     from pyspk.kernels.cues import trial_cues as trial_cues
-    from pyspk.kernels.cues import vote_for_sounds as vote_for_sounds
     from pyspk.kernels.deltas import add_deltas as add_deltas
     from pyspk.kernels.deltas import project_spliced as project_spliced
     from pyspk.kernels.floors import floored_frames as floored_frames
@@ -82,9 +81,8 @@ _KERNELS = {
     "read_matrices": ("archives", "B1r q1 q"),
     "score_mixtures": ("gaussians", f"f2 {_MODEL}"),
     "transform_moments": ("moments", f"f2 f2 i1 {_MODEL} f2"),
-    "trial_cues": ("cues", f"{_TRIAL} (f2 f3 f2 f1) ?"),
+    "trial_cues": ("cues", f"{_TRIAL} (f2 f3 f2) ?"),
     "triangle_products": ("moments", "d2"),
-    "vote_for_sounds": ("cues", "(f2 f1 f1) (f1 d d d ?) (f2 f3 f2 f1)"),
     "write_matrices": ("archives", "B1r f2 q1 ?"),
 }
 _has_announced = mmap.mmap(-1, 1)  # which forked workers share

@@ -1,14 +1,13 @@
 """Measuring an aligned recording against a voiceprint. docs/verifier.md explains each cue.
 
-A space is a tuple (metric, spectra, slopes, offset). The middle two are sounds of the codebook,
-and `offset` leads from their mean to that of the whole codebook, under the metric.
+A space is a tuple (metric, spectra, slopes), of which the last two are the codebook.
 """
 
 import numpy as np
 
 from pyspk.arrays import Floats, Ints
-from pyspk.kernels.elementary import exp, log
-from pyspk.kernels.floors import floored_frames, floored_states
+from pyspk.kernels.elementary import log
+from pyspk.kernels.floors import floored_states
 from pyspk.kernels.jit import helper, inner, kernel, plain
 from pyspk.kernels.matching import (
     Recording,
@@ -16,8 +15,6 @@ from pyspk.kernels.matching import (
     Search,
     Voiceprint,
     compare,
-    distances,
-    heights,
     project_halves,
     squared_length,
 )
@@ -28,22 +25,20 @@ from pyspk.kernels.simd import (
     load_first,
     maximum,
     minimum,
-    smallest,
     splat,
     sqrt,
     store,
     total,
 )
 
-Space = tuple[Floats, Floats, Floats, Floats]
+Space = tuple[Floats, Floats, Floats]
 
 NUM_CUES = 11
 TAIL = 20.0  # squared distances beyond this count only by their logarithm
-CODEBOOK_SHIFT = 0.5  # of the way to the recording's mean
+CODEBOOK_SHIFT = 0.5  # of the way between the two means
 LOW_CEPSTRA = 12
 STILL = 10.0  # slopes with a squared length below this have no direction to speak of
 WORD_FRAMES = 45
-NEARLY = 0.03  # in heavy-tailed distance
 OTHERS_AT_ONCE = 48
 
 
@@ -91,47 +86,16 @@ def _nearest(columns: Floats, others: Floats) -> Floats:
 
 
 @helper
-def _moved(sounds: Floats, offset: Floats, centre: Floats) -> Floats:
+def _towards_codebook(columns: Floats, centre: Floats, usual: Floats) -> Floats:
     """On a microphone unlike the background's, every sound would seem rare, and so a good match.
-    So the codebook is moved towards the `centre` of the recording.
+    So the recording is moved from its `centre` towards the `usual` sound.
     """
-    usual = _centre(sounds, np.full(len(sounds), 1 / len(sounds), np.float32))
-    moved = scratch(len(sounds), sounds.shape[1])
-    for d in range(0, sounds.shape[1], LANES):
-        shift = CODEBOOK_SHIFT * (load(centre, (0, d)) - load(usual, (0, d)) - load(offset, (d,)))
-        for j in range(len(sounds)):
-            store(moved, (j, d), load(sounds, (j, d)) + shift)
+    moved = scratch(len(columns), columns.shape[1])
+    for d in range(len(columns)):
+        shift = CODEBOOK_SHIFT * (usual[0, d] - centre[0, d])
+        for t in range(0, columns.shape[1], LANES):
+            store(moved, (d, t), load(columns, (d, t)) + shift)
     return moved
-
-
-@kernel
-def vote_for_sounds(
-    recording: Recording, rules: Rules, space: Space
-) -> tuple[Floats, Floats, float]:
-    """Under the recording's own floor: how much of it each sound is nearest to or nearly so, the
-    sounds under the metric, and how many frames the recording is worth.
-    """
-    (spectra, floor, _), (metric, codebook, slopes, offset) = recording, space
-    frames, states = floored_frames(spectra, floor), floored_states(codebook, slopes, floor)[0]
-    weights, whole = heights(frames, states, rules[0]), 0.0
-    for t in range(len(weights)):
-        weights[t] = min(weights[t] / rules[1], 1.0) + 1e-3
-        whole += weights[t]
-    for t in range(len(weights)):
-        weights[t] /= whole
-    heard, sounds = project_halves(frames, metric), project_halves(states[:-1], metric)
-    apart = distances(heard, _moved(sounds, offset, _centre(heard, weights)))
-    votes = np.zeros(apart.shape[1], np.float32)
-    for t in range(len(weights)):
-        least = splat(np.inf)
-        for j in range(0, len(votes), LANES):
-            least = minimum(load(apart, (t, j)), least)
-        square = smallest(least) ** 2
-        for j in range(0, len(votes), LANES):
-            behind = load(apart, (t, j)) * load(apart, (t, j)) - square
-            vote = exp(behind * (-1 / (NEARLY * (TAIL + square)))) * weights[t]
-            store(votes, (j,), load(votes, (j,)) + vote)
-    return votes[: len(sounds)], sounds, whole
 
 
 @helper
@@ -156,7 +120,7 @@ def _scatter(states: Floats, take_logs: Floats, metric: Floats) -> Floats:
 
 @plain
 def _along_path(
-    heard: Floats, paired: Floats, centres: Floats, weights: Floats, cues: Floats
+    heard: Floats, paired: Floats, centres: tuple[Floats, Floats], weights: Floats, cues: Floats
 ) -> None:
     """Sets distance, outliers, correlation and movement, from frames and their states as columns.
 
@@ -230,6 +194,7 @@ def trial_cues(
     metric, parts = space[0], _parts(all_weights, with_words)
     all_heard, expected = project_halves(frames, metric), project_halves(states[:-1], metric)
     sounds = project_halves(floored_states(space[1], space[2], floor)[0][:-1], metric)
+    usual = _centre(sounds, np.full(len(sounds), 1 / len(sounds), np.float32))
     scatter, cues = _scatter(states, take_logs, metric), np.zeros((len(parts), NUM_CUES))
     for row in range(len(parts)):
         first, end = parts[row, 0], parts[row, 1]
@@ -246,9 +211,8 @@ def trial_cues(
                 store(paired, (t, d), load(expected, (path[first + t], d)))
         columns, centres = transposed(heard), (_centre(heard, weights), _centre(paired, weights))
         cues[row, 0] = _heavy_tailed(_nearest(columns, expected), weights)
-        cues[row, 1] = _heavy_tailed(
-            _nearest(columns, _moved(sounds, space[3], centres[0])), weights
-        )
+        moved = _towards_codebook(columns, centres[0], usual)
+        cues[row, 1] = _heavy_tailed(_nearest(moved, sounds), weights)
         for take in range(len(scatter)):
             cues[row, 3] += _heavy_tailed(scatter[take], by_state) / len(scatter)
         _along_path(columns, transposed(paired), centres, weights, cues[row])

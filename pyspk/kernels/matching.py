@@ -57,10 +57,9 @@ def squared_length(rows: Floats, row: int) -> float:
 
 
 @helper
-def distances(heard: Floats, expected: Floats) -> Floats:
-    """From each row of one to each of the other. Spare columns repeat the last."""
-    columns, apart = transposed(expected), scratch(len(heard), len(expected))
-    multiply(apart, heard, columns, False)
+def _distances(heard: Floats, expected: Floats) -> Floats:
+    columns, distances = transposed(expected), scratch(len(heard), len(expected))
+    multiply(distances, heard, columns, False)
     norms = scratch(1, len(expected))
     for j in range(0, len(expected), LANES):
         squares = splat(0.0)
@@ -70,9 +69,9 @@ def distances(heard: Floats, expected: Floats) -> Floats:
     for t in range(len(heard)):
         own = squared_length(heard, t)
         for j in range(0, len(expected), LANES):
-            squares = load(norms, (0, j)) + own - 2.0 * load(apart, (t, j))
-            store(apart, (t, j), sqrt(maximum(squares, 0.0)))
-    return apart
+            squares = load(norms, (0, j)) + own - 2.0 * load(distances, (t, j))
+            store(distances, (t, j), sqrt(maximum(squares, 0.0)))
+    return distances
 
 
 @kernel
@@ -86,7 +85,7 @@ def find_phrase(frames: Floats, states: Floats, search: Search) -> tuple[Ints, F
     """
     projection, stay, skip, outside, slack = search
     length, last, slack = len(frames), len(states) - 1, min(slack, (len(states) - 2) // 4)
-    apart = distances(project_halves(frames, projection), project_halves(states, projection))
+    distances = _distances(project_halves(frames, projection), project_halves(states, projection))
     stay_cost, skip_cost = np.float32(stay), np.float32(skip)
     # State j is in column LANES + j. The one below state 0 is "before", and the rest are barred.
     best, after = scratch(length + 1, LANES + last), np.empty(length + 1, np.float32)
@@ -100,9 +99,9 @@ def find_phrase(frames: Floats, states: Floats, search: Search) -> tuple[Ints, F
             staying = load(best, (t, LANES + j))
             stepping = shifted(below, staying)
             cost = minimum(staying + stay_cost, shifted(one_below, stepping) + skip_cost)
-            store(best, (t + 1, LANES + j), minimum(cost, stepping) + load(apart, (t, j)))
+            store(best, (t + 1, LANES + j), minimum(cost, stepping) + load(distances, (t, j)))
             below, one_below = staying, stepping
-        idle = min(apart[t, last], np.float32(outside))
+        idle = min(distances[t, last], np.float32(outside))
         after[t + 1] = min(best[t, LANES + last - 1], after[t]) + idle
         store(best, (t + 1, 0), load(best, (t, 0)) + idle)
 
@@ -116,7 +115,7 @@ def find_phrase(frames: Floats, states: Floats, search: Search) -> tuple[Ints, F
         if state == last:
             state -= stepping <= after[t]
         elif state >= 0:
-            path[t], along[t] = state, apart[t, state]
+            path[t], along[t] = state, distances[t, state]
             staying = best[t, LANES + state] + stay_cost
             skipping = best[t, LANES + state - 2] + skip_cost
             state -= 1 if stepping <= min(staying, skipping) else 2 * (skipping < staying)
@@ -124,16 +123,16 @@ def find_phrase(frames: Floats, states: Floats, search: Search) -> tuple[Ints, F
 
 
 @helper
-def heights(frames: Floats, states: Floats, band_weights: Floats) -> Floats:
+def _heights(frames: Floats, states: Floats, band_weights: Floats) -> Floats:
     """How far each frame stands above the noise floor, in mean log energy."""
-    result = np.empty(len(frames), np.float32)
+    heights = np.empty(len(frames), np.float32)
     for t in range(len(frames)):
         above = splat(0.0)
         for b in range(0, len(band_weights), LANES):
             gap = load(frames, (t, b)) - load(states, (len(states) - 1, b))
             above += load(band_weights, (b,)) * gap
-        result[t] = max(total(above), np.float32(0.0))
-    return result
+        heights[t] = max(total(above), np.float32(0.0))
+    return heights
 
 
 @helper
@@ -203,7 +202,7 @@ def compare(
         first += 1
     while first < end and path[end - 1] < 0:
         end -= 1
-    heard, expected = heights(frames, states, band_weights), heights(states, states, band_weights)
+    heard, expected = _heights(frames, states, band_weights), _heights(states, states, band_weights)
     leftover, pace, rhythm = _timing(heard, expected, path, durations, is_speech)
     if leftover > most_leftover or pace < least_pace:
         end = first

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pyspk import kernels
 from pyspk.arrays import Floats, offsets_of
 from pyspk.errors import InputError, concerning
 from pyspk.kaldi.table import decode_archive, encode_entry
@@ -17,14 +18,14 @@ from pyspk.output import is_present, read_bytes
 from pyspk.records import require_version
 from pyspk.verification.calibration import Calibration
 from pyspk.verification.comparison import CUES, lacks_low_bands
-from pyspk.verification.design import METRICS, Design
+from pyspk.verification.design import METRICS, Channel, Design
 from pyspk.verification.passphrase import REJECTED
-from pyspk.verification.space import Attempt, Space
 from pyspk.verification.speech import Speech
 from pyspk.verification.voiceprint import Voiceprint
 
 FORMAT_VERSION = 1
 FILE_NAME = "background.ark"
+SIZE_STEP = 16  # the kernels take bands and cepstra in whole vectors
 BANDS = ("wide", "narrow")
 SHIPPED = Path(__file__).parent / "shipped"
 RIVALS = ("impostor", "wrong_phrase", "partial")  # what a true trial is told apart from
@@ -36,6 +37,33 @@ DOUBTFUL_SHORTFALL, INCONCLUSIVE = -math.log(0.6), 1.0
 # microphone pass several times too often.
 ONE_TAKE_CAUTION = 2.0
 WORD_ALLOWANCE = 2.0  # one word need only be plausible, where the whole must be convincing
+
+
+@dataclass(frozen=True)
+class Space:
+    """A metric in which one speaker's takes differ equally every way, and other people's sounds."""
+
+    metric: Floats  # (2 bands, dim); it keeps log energies and slopes apart
+    spectra: Floats  # (1, sounds, bands): a codebook, in the form of a voiceprint's states
+    slopes: Floats  # (sounds, bands)
+
+    def fits(self, design: Design) -> bool:
+        """The kernels check no sizes."""
+        sizes, sounds = (design.bands, design.cepstra, design.alignment_cepstra), len(self.slopes)
+        return (
+            all(0 < size <= design.bands and size % SIZE_STEP == 0 for size in sizes)
+            and self.metric.shape == (2 * design.bands, 2 * design.cepstra)
+            and self.spectra.shape[1:] == self.slopes.shape == (max(sounds, 1), design.bands)
+        )
+
+    def cues(
+        self, voiceprint: Voiceprint, speech: Speech, channel: Channel, with_words: bool = True
+    ) -> Floats:
+        """A row of CUES for the whole phrase, and for each word. None if they do not compare."""
+        return kernels.trial_cues(
+            speech.kernel_form, voiceprint.kernel_form, channel.search, channel.rules,
+            (self.metric, self.spectra, self.slopes), with_words,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -65,15 +93,13 @@ class Background:
     fusions: Sequence[Fusion]
     calibration: Calibration
 
-    def attempt(self, speech: Speech) -> Attempt:
-        return Attempt(speech, self.design, self.spaces)
-
-    def all_ratios(self, trials: Iterable[tuple[Voiceprint, Attempt]]) -> Floats:
+    def all_ratios(self, trials: Iterable[tuple[Voiceprint, Speech]]) -> Floats:
         """For each trial, a log-likelihood ratio against each of RIVALS."""
         measured, kinds = [], []
-        for voiceprint, attempt in trials:
-            is_narrow = lacks_low_bands(voiceprint, attempt.speech)
-            measured.append(attempt.cues(voiceprint, is_narrow))
+        for voiceprint, speech in trials:
+            is_narrow = lacks_low_bands(voiceprint, speech)
+            channel = self.design.channel(is_narrow)
+            measured.append(self.spaces[is_narrow].cues(voiceprint, speech, channel))
             kinds.append(2 * is_narrow + (len(voiceprint.spectra) > 1))
         ratios = np.full((len(measured), len(RIVALS)), -np.inf)
         for kind in set(kinds):
@@ -95,7 +121,7 @@ class Background:
         ratios[:, VOICE] -= ONE_TAKE_CAUTION * (not has_several_takes)
         return ratios
 
-    def scores(self, trials: Iterable[tuple[Voiceprint, Attempt]]) -> Floats:
+    def scores(self, trials: Iterable[tuple[Voiceprint, Speech]]) -> Floats:
         """For each, the log-likelihood ratio that it is the voiceprint's speaker and phrase."""
         raw = against_all(self.all_ratios(trials))
         return np.where(
@@ -103,7 +129,7 @@ class Background:
         )
 
     def ratios(self, voiceprint: Voiceprint, speech: Speech) -> Floats:
-        return self.all_ratios([(voiceprint, self.attempt(speech))])[0]
+        return self.all_ratios([(voiceprint, speech)])[0]
 
     def raw_score(self, voiceprint: Voiceprint, speech: Speech) -> float:
         """Before calibration, which a user may have changed."""
@@ -111,7 +137,7 @@ class Background:
         return score if math.isfinite(score) else REJECTED
 
     def score(self, voiceprint: Voiceprint, speech: Speech) -> float:
-        return float(self.scores([(voiceprint, self.attempt(speech))])[0])
+        return float(self.scores([(voiceprint, speech)])[0])
 
     def encode(self) -> bytes:
         """A Kaldi archive of matrices, in which a setting is 1 x 1."""

@@ -19,11 +19,10 @@ from pyspk.features.audio import Audio
 from pyspk.features.noise import generator_for
 from pyspk.parallel import progress
 from pyspk.verification.augmentation import DEGRADATIONS, at_another_pace
-from pyspk.verification.background import RIVALS, Background, Fusion, against_all
+from pyspk.verification.background import RIVALS, Background, Fusion, Space, against_all
 from pyspk.verification.calibration import Calibration, logistic_regression
 from pyspk.verification.comparison import CUES, Comparison, compare
 from pyspk.verification.design import Channel, Design
-from pyspk.verification.space import Attempt, Space
 from pyspk.verification.speech import Speech, UnusableAudio, analyse
 from pyspk.verification.trial_plan import IMPOSTOR, PARTIAL, TARGET, Enrolment, Label, plan_trials
 from pyspk.verification.voiceprint import Voiceprint
@@ -153,9 +152,12 @@ def measure_trials(
     for trial in itertools.chain.from_iterable(
         map(corpus.trials, progress(plan, "trials", len(plan)))
     ):
-        voiceprint, unseen = trial.voiceprint, frozenset(fold_of[name] for name in trial.speakers)
-        attempt = Attempt(trial.speech, design, [space(trial.is_narrow, unseen)] * 2)
-        for whole in attempt.cues(voiceprint, trial.is_narrow, with_words=False):
+        unseen, channel = (
+            frozenset(map(fold_of.__getitem__, trial.speakers)),
+            design.channel(trial.is_narrow),
+        )
+        voiceprint, blind = trial.voiceprint, space(trial.is_narrow, unseen)
+        for whole in blind.cues(voiceprint, trial.speech, channel, with_words=False):
             cues.append(whole)
             rows.append((trial.kind, trial.degradation, trial.is_narrow, voiceprint.num_takes > 1))
     spaces = [space(is_narrow, frozenset()) for is_narrow in (False, True)]

@@ -24,7 +24,6 @@ from pyspk.verification.design import Design
 from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model, write_boundaries
 from pyspk.verification.enrolment import analyse_take, screen, sort_takes
 from pyspk.verification.passphrase import REJECTED
-from pyspk.verification.space import Attempt
 from pyspk.verification.speech import Speech, UnusableAudio, analyse
 from pyspk.verification.trial_plan import Label
 from pyspk.verification.voiceprint import Voiceprint
@@ -78,24 +77,22 @@ class EnrolledVoiceprints(Enrolled):
         return [recordings_of(data, keys) for keys in groups]
 
     def scorer(self, tests: Sequence[RecordingSource]) -> Scorer:
-        def listen(_: str, audio: Audio) -> Attempt | UnusableAudio:
+        def listen(_: str, audio: Audio) -> Speech | UnusableAudio:
             try:
-                return self.background.attempt(analyse(audio, self.background.design))
+                return analyse(audio, self.background.design)
             except UnusableAudio as error:
                 return error.with_traceback(None)  # which would keep the samples alive
 
         heard = dict(apply_to_audio(listen, -1, tests))
         if unusable := [
-            f"{key} {error}" for key, error in heard.items() if not isinstance(error, Attempt)
+            f"{key} {error}" for key, error in heard.items() if not isinstance(error, Speech)
         ]:
             log.warning("rejected in every trial: %s", listing(unusable))
 
         def score(model: str, keys: Sequence[str]) -> Floats:
             voiceprint, scores = self.voiceprints.get(model), np.full(len(keys), REJECTED)
             if voiceprint:
-                usable = {
-                    n: a for n, key in enumerate(keys) if isinstance(a := heard[key], Attempt)
-                }
+                usable = {n: a for n, key in enumerate(keys) if isinstance(a := heard[key], Speech)}
                 scores[[*usable]] = self.background.scores((voiceprint, a) for a in usable.values())
             return scores
 

@@ -62,7 +62,8 @@ def by_level_building_and_dtw(takes: Sequence[Floats]) -> list[Ints]:
     """
     stacked = _stacked(takes)
     costs = kernels.dtw_costs(stacked.frames, stacked.offsets)
-    reference = takes[np.argmin((costs / np.add.outer(stacked.lengths, stacked.lengths)).sum(1))]
+    distances = costs / np.add.outer(stacked.lengths, stacked.lengths)
+    reference = takes[int(distances.sum(axis=1).argmin())]
     boundaries = level_building(reference, count_segments(reference))
     return [
         boundaries if take is reference else transfer(boundaries, kernels.dtw(reference, take)[1])

@@ -144,9 +144,9 @@ class Verifier:
             speech = analyse(load(recording, MAX_SECONDS), background.design)
         except UnusableAudio as error:
             return Result(False, None, None, self._threshold(background), error.reason)
-        attempt, scores = background.attempt(speech), dict[str, float]()
+        scores: dict[str, float] = {}
         for batch in self._read(ids):
-            found = background.scores((voiceprint, attempt) for voiceprint in batch.values())
+            found = background.scores((voiceprint, speech) for voiceprint in batch.values())
             scores.update(zip(batch, found.tolist(), strict=True))
         near = background.calibration.threshold(NEAR_RATE)
         chances = min(sum(score > near for score in scores.values()) / NEAR_RATE, len(ids))
