@@ -40,8 +40,10 @@ class Workers:
         self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
         if (threads := min(self.count, len(items))) <= 1:
-            return map(function, items)
-        return bounded_map(ThreadPoolExecutor(threads), function, items, threads)
+            yield from map(function, items)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            yield from bounded_map(pool, function, items, threads)
 
     def total(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
         """The sum of the results, to the same last bit however the work is shared out."""
@@ -136,17 +138,14 @@ def add_pairs(consecutive: Iterable[Sum]) -> list[Sum]:
 def bounded_map(
     pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
-    """Unlike Executor.map, it holds only a few results at a time. It closes the pool."""
+    """Unlike Executor.map, it holds only a few results at a time."""
     pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > TASKS_AHEAD_PER_WORKER * workers:
-                yield pending.popleft().result()
-        while pending:
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > TASKS_AHEAD_PER_WORKER * workers:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    while pending:
+        yield pending.popleft().result()
 
 
 def usable_cores() -> int:

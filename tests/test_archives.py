@@ -70,7 +70,7 @@ def test_damage_is_met_as_the_general_reader_meets_it(tmp_path, compress, positi
     with contextlib.suppress(InputError):
         found = in_batches("ark:bad.ark")
         try:
-            np.testing.assert_equal(found, dict(read_table("ark:bad.ark")))
+            np.testing.assert_equal([*found.values()], [m for _, m in read_table("ark:bad.ark")])
         except InputError as error:
             pytest.fail(f"only the general reader noticed: {error}")
 
@@ -88,8 +88,18 @@ def test_a_failed_copy_leaves_the_old_file_and_one_in_place_works(tmp_path):
     assert list(in_batches("ark:x.ark")) == list(MATRICES) and path.stat().st_size < len(whole) / 3
 
 
+def test_the_permissive_option_goes_on_after_an_empty_matrix(tmp_path):
+    one = MATRICES["ties"]
+    archive(tmp_path / "x.ark", {"a": one, "b": one[:0, :0], "c": one})
+    assert "x.ark: the features of b are empty" in fails("copy-feats", "ark:x.ark", "ark:y.ark")
+    assert "left out: x.ark: the features of b" in succeeds(
+        "copy-feats", "ark,p:x.ark", "ark:y.ark"
+    )
+    assert list(in_batches("ark:y.ark")) == ["a", "c"]
+
+
 def test_it_serves_in_a_pipe(tmp_path):
-    content = archive(tmp_path / "x.ark", MATRICES).read_bytes()
+    content = archive(tmp_path / "x.ark", MATRICES).read_bytes().replace(b"ties", b"caf\xe9")
     result = subprocess.run(
         [PYSPK, "copy-feats", "ark:-", "ark:-"], input=content, capture_output=True
     )

@@ -447,3 +447,33 @@ def test_ascent_ends_where_the_gradient_vanishes(seed, dim, rank):
     gradient = slope - (matrix @ (found - start).ravel()).reshape(start.shape)
     gradient[:, :-1] += 2 * np.linalg.inv(found[:, :-1]).T
     assert abs(gradient).max() < 0.05
+
+
+@given(seeds, st.integers(4, 12), st.sampled_from([0.1, 0.5, 2.0]))
+def test_a_search_that_starts_again_hears_the_right_frames(seed, states, beam):
+    """Only the last state is final, and it is dear. Early states share its pdf."""
+    random = np.random.default_rng(seed)
+    source = np.arange(states).repeat(2)[:-1]
+    target = source + np.arange(len(source)) % 2
+    mixtures, frames = random_mixtures(random, [1, 2], 2), 2 * normal(random, 200, 2)
+    pdf, cost = random.integers(2, size=len(source)), random.uniform(0, 3, len(source))
+    graph = source, target, pdf, cost, [*[np.inf] * (states - 1), 0]
+    arcs, _, (found,) = search(frames, [200], mixtures, *graph, 1.0, beam, 0)
+    heard = plain_mixture_scores(mixtures, frames)[np.arange(200), pdf[arcs]]
+    assert found == pytest.approx(cost[arcs].sum() - heard.sum(), abs=0.01)
+
+
+def test_a_search_with_more_tokens_than_it_first_has_room_for():
+    random, count = np.random.default_rng(0), 1500
+    branches, mixtures = np.arange(1, count + 1), random_mixtures(random, [1] * 7, 2)
+    frames, pdfs = normal(random, 200, 2), random.integers(7, size=count)
+    graph = (
+        np.r_[0 * branches, branches],
+        np.tile(branches, 2),
+        np.tile(pdfs, 2),
+        np.zeros(2 * count),
+    )
+    (found,) = search(frames, [200], mixtures, *graph, np.zeros(count + 1), 1.0, np.inf, 0)[2]
+    assert found == pytest.approx(
+        -plain_mixture_scores(mixtures, frames).sum(axis=0).max(), abs=0.01
+    )

@@ -41,8 +41,11 @@ def mfcc(shop: Workshop, dither: int, copies: int) -> Race:
         ours, theirs = (_first_frames(f"scp:{side}/feats.scp") for side in ("ours", "peer"))
         if not dither:
             return require((gap := abs(ours - theirs).max()) < 0.01, f"within {gap:.1g}")
-        gap = abs(ours.mean(axis=0) - theirs.mean(axis=0)).max()
-        return require(gap < 0.05, f"means within {gap:.1g}")
+        shop.run(f"""head -{COMPARED} {data}/wav.scp |
+            compute-mfcc-feats {options} --dither=0 scp:- ark:peer/plain""")
+        plain = _first_frames("ark:peer/plain")
+        ratio = (ours - plain).std() / (theirs - plain).std()
+        return require(0.9 < ratio < 1.1, f"dither moves features {ratio:.2f} times as far")
 
     ours, prepare = our_mfcc(data, options)
     return Race(size_of(data), ours, peer, check, prepare)
@@ -82,7 +85,8 @@ def writing(shop: Workshop, form: str, copies: int) -> Race:
     def check() -> str:
         if filecmp.cmp("ours/x", "peer/x", shallow=False):
             return "equal"
-        ours, theirs = (np.fromfile(f"{side}/x", np.uint8, 10**7) for side in ("ours", "peer"))
+        ours, theirs = (np.memmap(f"{side}/x", np.uint8, "r") for side in ("ours", "peer"))
+        require(len(ours) == len(theirs), "the archives differ in size")
         return require((same := np.mean(ours == theirs)) > 0.999, f"{same:.3%} of bytes")
 
     ours, peer = (

@@ -85,7 +85,7 @@ def training(shop: Workshop, last: str, copies: int) -> Race:
         return float(Path(model, "decode/wer").read_text().split()[1])
 
     def check() -> str:
-        return _compare_wers(wer(f"peer/{last}"), wer(f"ours/{last}"))
+        return _compare_wers(wer(f"peer/{last}"), wer(f"ours/{last}"), WER_NOISE)
 
     ours, peer = our_training(data, lang, last), kaldi_training(data, lang, "peer", last)
     return Race(size_of(data), ours, peer, check)
@@ -136,8 +136,8 @@ def _compare_hypotheses(data: str, model: str) -> str:
     return _compare_wers(peer, ours)
 
 
-def _compare_wers(peer: float, ours: float) -> str:
-    return require(ours <= peer + WER_NOISE, f"WER {peer:.2f} / {ours:.2f}")
+def _compare_wers(peer: float, ours: float, allowance: float = 0.0) -> str:
+    return require(ours <= peer + allowance, f"WER {peer:.2f} / {ours:.2f}")
 
 
 def decoding(shop: Workshop, corpus: str, copies: int) -> Race:

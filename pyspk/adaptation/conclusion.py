@@ -17,6 +17,8 @@ from pyspk.adaptation.fmllr import training_transform
 from pyspk.arrays import Additive, Floats, Ints
 from pyspk.kaldi.model import AcousticModel
 
+_Piece = tuple[str, Floats, int]  # a speaker, their transform in one shard, and its frames
+
 
 @dataclass(frozen=True)
 class Conclusion:
@@ -35,29 +37,41 @@ def conclude(
     twin = None
     if found.fmllr or chain.trained_on_w_smooth:
         twin = AcousticModel(model.transitions, update_mixtures(model.mixtures, found.plain))
-    spread = SpeakerSpread.learn(model.mixtures, [*dict(found.for_prior).values()])
+    spread = SpeakerSpread.learn(model.mixtures, [*_by_speaker(found.for_prior).values()])
     model_dir = ModelDir(model, trained.tree, chain, data.lang.phones, twin, spread)
     occupancies = np.add.reduceat(found.plain.counts, model.mixtures.starts[:-1])
-    return Conclusion(model_dir, dict(found.alignments), dict(found.fmllr), occupancies)
+    fmllr = {name: transform for name, (transform, _) in _by_speaker(found.fmllr).items()}
+    return Conclusion(model_dir, dict(found.alignments), fmllr, occupancies)
+
+
+def _by_speaker(pieces: Sequence[_Piece]) -> dict[str, tuple[Floats, int]]:
+    """A speaker whom several shards share gets the mean of their transforms."""
+    pooled: dict[str, tuple[Floats, int]] = {}
+    for name, transform, frames in pieces:
+        mean, earlier = pooled.get(name, (transform, 0))
+        pooled[name] = mean + frames / (earlier + frames) * (transform - mean), earlier + frames
+    return pooled
 
 
 @dataclass(frozen=True)
 class _Gathered(Additive):
     plain: Statistics  # of the features without speakers' transforms
-    for_prior: list[tuple[str, tuple[Floats, int]]]  # transforms, with their frames
+    for_prior: list[_Piece]
     alignments: list[tuple[str, Ints]]
-    fmllr: list[tuple[str, Floats]]
+    fmllr: list[_Piece]
 
 
 def _gather(trained: Trained, for_prior: Collection[str], shard: Shard) -> _Gathered:
     features, mixtures = shard.plain(trained.chain), trained.model.mixtures
     frames, pdfs = features.frames, trained.model.transitions.pdf[shard.alignment]
-    transforms = []
+    fitted, trained_with = [], []
     for name, rows in shard.speakers.items():
+        current, count = shard.fmllr.get(name), len(pdfs[rows])
         if name in for_prior:
-            own = training_transform(mixtures, frames[rows], pdfs[rows], shard.fmllr.get(name))
-            transforms.append((name, (own, len(pdfs[rows]))))
+            fitted.append(
+                (name, training_transform(mixtures, frames[rows], pdfs[rows], current), count)
+            )
+        if current is not None:
+            trained_with.append((name, current, count))
     alignments = features.split(shard.alignment)
-    return _Gathered(
-        accumulate(mixtures, frames, pdfs), transforms, alignments, [*shard.fmllr.items()]
-    )
+    return _Gathered(accumulate(mixtures, frames, pdfs), fitted, alignments, trained_with)

@@ -40,11 +40,8 @@ class CopyFeats(Command):
                 archive.write(content)
                 for file in index:
                     places = zip(keys, starts, strict=True)
-                    file.write(
-                        "".join(
-                            [f"{key} {names[0]}:{written + at}\n" for key, at in places]
-                        ).encode()
-                    )
+                    lines = [f"{key} {names[0]}:{written + at}\n" for key, at in places]
+                    file.write("".join(lines).encode(errors="surrogateescape"))
                 count, written = count + len(keys), written + len(content)
             if not count:
                 raise InputError(f"{args.source} holds no matrices")
@@ -55,9 +52,16 @@ def _file_names(specifier: str) -> list[str]:
     kinds, _, rest = specifier.partition(":")
     names = rest.split(",", 1) if kinds == "ark,scp" else [rest]
     are_files = all(name and not name.startswith("|") for name in names)
-    can_index = kinds == "ark,scp" and len(set(names)) == 2 and names[0] != "-"
+    can_index = (
+        kinds == "ark,scp" and len(set(map(os.path.realpath, names))) == 2 and names[0] != "-"
+    )
     if not (are_files and (kinds == "ark" or can_index)):
         raise InputError(f"{specifier}: expected ark:FILE, ark:- or ark,scp:FILE,FILE")
+    for path in map(Path, names):
+        if path.suffix == ".gz":
+            raise InputError(f"{path}: for gzip, write to ark:- and pipe that")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: no such directory")
     return names
 
 

@@ -1,13 +1,21 @@
-"""Workers that are forked from this process, and so share no interpreter lock."""
+"""Workers that are forked from this process, and so share no interpreter lock.
+
+Each has a pipe of its own, which ends if it dies. ProcessPoolExecutor's workers share one, and it
+waits for ever for the rest of a result whose sender was killed.
+"""
 
 import gc
 import logging
 import multiprocessing
 import os
-import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from typing import Any
 
 from pyspk.cli.logs import keep_warnings_off_handlers, warnings_kept
@@ -16,8 +24,6 @@ from pyspk.output import Inputs
 from pyspk.parallel import Item, Result, Workers, bounded_map
 
 log = logging.getLogger(__name__)
-
-_work: tuple[Callable[[Any], Any], Sequence[Any]]  # in a worker: what it inherited
 
 
 class Processes(Workers):
@@ -32,29 +38,56 @@ class Processes(Workers):
         if (count := min(self.count, len(items))) <= 1:
             yield from map(function, items)
             return
-        gc.freeze()  # or each worker's collector would copy all that it inherits
-        pool = ProcessPoolExecutor(
-            count, multiprocessing.get_context("fork"), _begin, (function, items)
-        )
-        try:
-            for result, inputs, warnings in bounded_map(pool, _do, range(len(items)), count):
+        idle: SimpleQueue[Connection] = SimpleQueue()
+        context = multiprocessing.get_context("fork")
+        with ExitStack() as stack:
+            gc.freeze()  # or each worker's collector would copy all that it inherits
+            stack.callback(gc.unfreeze)
+            # It closes after the workers are killed, so that no thread still waits for one.
+            pool = stack.enter_context(ThreadPoolExecutor(count))
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                worker = context.Process(target=_serve, args=(function, items, theirs), daemon=True)
+                worker.start()
+                stack.callback(worker.join)
+                stack.callback(worker.kill)
+                theirs.close()
+                idle.put(ours)
+            answers = bounded_map(pool, partial(_ask, idle), range(len(items)), count)
+            for result, inputs, warnings in answers:
                 if Inputs.running:
                     Inputs.running.merge(inputs)
                 for warning in warnings:
                     log.warning("%s", warning)
                 yield result
-        except BrokenExecutor:
-            raise InputError("a worker was killed; if memory ran out, lower --nj") from None
-        finally:
-            gc.unfreeze()
 
 
-def _begin(function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-    global _work
-    _work = function, items
+def _ask(idle: SimpleQueue[Connection], index: int) -> tuple[Any, Inputs, list[str]]:
+    worker = idle.get()
+    try:
+        worker.send(index)
+        answer = worker.recv()
+    except (EOFError, OSError):
+        answer = InputError("a worker was killed; if memory ran out, lower --nj")
+    finally:
+        idle.put(worker)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _serve(function: Callable[[Any], Any], items: Sequence[Any], parent: Connection) -> None:
     keep_warnings_off_handlers()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        while True:
+            item = items[parent.recv()]
+            try:
+                with Inputs() as inputs, warnings_kept() as warnings:
+                    parent.send((function(item), inputs, warnings))
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                parent.send(error)
 
 
 def _end_with_parent() -> None:
@@ -62,9 +95,3 @@ def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _do(index: int) -> tuple[Any, Inputs, list[str]]:
-    function, items = _work
-    with Inputs() as inputs, warnings_kept() as warnings:
-        return function(items[index]), inputs, warnings

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyspk import kernels
 from pyspk.arrays import Floats, Ints, Utterances, is_finite
-from pyspk.errors import InputError
+from pyspk.errors import InputError, concerning
 from pyspk.kaldi.stream import Buffer, Reader
 from pyspk.kaldi.table import (
     Encoded,
@@ -33,7 +33,7 @@ def read_batches(specifier: str) -> Iterator[Utterances]:
     source, name, tolerate = open_table(specifier)
     if isinstance(source, Reader):
         with tolerate():
-            yield from _read_in_order(source, name)
+            yield from _read_in_order(source, name, tolerate)
     else:
         yield from read_located(source, tolerate)
 
@@ -69,7 +69,7 @@ def _read_lines(locations: Mapping[str, str], guard: Guard) -> Iterator[Utteranc
             first += count or 1
 
 
-def _read_in_order(reader: Reader, name: str) -> Iterator[Utterances]:
+def _read_in_order(reader: Reader, name: str, guard: Guard) -> Iterator[Utterances]:
     buffer = reader.buffer
     while True:
         first = reader.position
@@ -78,11 +78,13 @@ def _read_in_order(reader: Reader, name: str) -> Iterator[Utterances]:
         else:
             data = _bytes_of(reader.peek(BYTES_AT_ONCE))
         joined, places = kernels.find_matrices(data)
-        keys = joined.tobytes().decode(errors="backslashreplace").split(" ")
+        keys = joined.tobytes().decode(errors="surrogateescape").split(" ")
         if not len(places):
             if reader.at_end():
                 return
-            yield _alone(*next(read_entries(reader, name)))
+            entry = next(read_entries(reader, name))
+            with guard(), concerning(name):
+                yield _alone(*entry)
             if isinstance(buffer, MappedFile):
                 buffer.madvise(mmap.MADV_DONTNEED)  # or its pages would count as our memory
         while len(places):
@@ -115,7 +117,7 @@ def encode_batch(batch: Utterances, compresses: bool = False) -> Encoded:
                     f"{key}: refusing to write a matrix that is empty, NaN or infinite"
                 )
     data, starts = kernels.write_matrices(
-        _bytes_of(joined.encode()), batch.frames, batch.offsets, compresses
+        _bytes_of(joined.encode(errors="surrogateescape")), batch.frames, batch.offsets, compresses
     )
     return Encoded(keys, data, starts.tolist())
 

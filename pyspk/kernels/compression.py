@@ -108,8 +108,7 @@ def _find_knots(matrix: Floats, least: float, extent: float, knots: Floats) -> N
 
 @inner
 def _codes(values: Lanes, low: float, high: float, count: int) -> Lanes:
-    gain = count / max(np.float64(high - low), 1e-30)
-    return minimum(maximum((values - low) * gain, 0.0), count)
+    return minimum(maximum((values - low) / (high - low) * count, 0.0), count)  # NaN gives 0
 
 
 @plain

@@ -266,10 +266,12 @@ def best_paths(
     keys, so_far = np.full(num_states, UNREACHED), np.empty(num_states + 1, np.float32)
     taken, before = np.empty(len(graph[2]) + 2, np.uint32), np.empty(len(graph[2]) + 2, np.float32)
     front = keys, reached, states, so_far, np.zeros(num_states, np.bool_), taken, before
+    # It holds only while frames go forwards, so a search that starts again must clear it.
+    needed_at = np.full(num_states, -1, np.int32)
     scoring = (
         scratch(1, num_pdfs * SCORES_APART)[0],
         np.full(num_pdfs + 1, -1, np.int32),
-        np.full(num_states, -1, np.int32),
+        needed_at,
         scratch(largest_mixture(model), WIDE),
         scratch(LANES, dim),
         cleared(padded(dim), WIDE),
@@ -291,10 +293,11 @@ def best_paths(
             given = frames, (offsets[i], length, start), graph, model, settings, scoring, front
             winner, path_costs[i] = _search(*given, tokens, first_token)
             while winner == OUT_OF_ROOM:
-                tokens = np.empty(4 * len(tokens), np.uint32)
+                tokens, needed_at[:] = np.empty(4 * len(tokens), np.uint32), -1
                 winner, path_costs[i] = _search(*given, tokens, first_token)
             if winner != LOST:
                 break
+            needed_at[:] = -1
         steps = 0 if winner == LOST else OUT_OF_ROOM
         while steps == OUT_OF_ROOM:
             steps = _trace_back(graph, tokens, first_token, length, start, winner, paths[used:])
