@@ -25,14 +25,12 @@ TABLES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run.sh", description=__doc__)
-    for name, meaning in {
-        "asc": "the Arabic Speech Commands corpus",
-        "an4": "the AN4 corpus",
-        "kaldi-bin": "the directory of Kaldi's binaries",
-    }.items():
-        known = os.environ.get(
-            f"PYSPK_{name.upper().replace('-', '_')}{'_DIR' * ('-' not in name)}"
-        )
+    for name, variable, meaning in (
+        ("asc", "PYSPK_ASC_DIR", "the Arabic Speech Commands corpus"),
+        ("an4", "PYSPK_AN4_DIR", "the AN4 corpus"),
+        ("kaldi-bin", "PYSPK_KALDI_BIN", "the directory of Kaldi's binaries"),
+    ):
+        known = os.environ.get(variable)
         parser.add_argument(f"--{name}", type=Path, default=known, required=not known, help=meaning)
     parser.add_argument("--work", type=Path, default=Path("exp/bench"), help="kept for reuse")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each side")

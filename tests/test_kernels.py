@@ -464,7 +464,7 @@ def test_a_search_that_starts_again_hears_the_right_frames(seed, states, beam):
 
 
 def test_a_search_with_more_tokens_than_it_first_has_room_for():
-    random, count = np.random.default_rng(0), 1500
+    random, count = np.random.default_rng(0), 170_000
     branches, mixtures = np.arange(1, count + 1), random_mixtures(random, [1] * 7, 2)
     frames, pdfs = normal(random, 200, 2), random.integers(7, size=count)
     graph = (

@@ -1,6 +1,7 @@
 """The entry point: finds a command, runs it, and turns faults into messages and exit codes."""
 
 import atexit
+import functools
 import gc
 import importlib
 import logging
@@ -46,16 +47,7 @@ _MODULE_OF = {name: module for module, names in COMMANDS.items() for name in nam
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Our own threads share out the work; BLAS threads under them would only compete.
-    for variable in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
-        os.environ.setdefault(f"{variable}_THREADS", "1")
-    # Searching the many lasting objects of numba and of large tables for cycles, again and again
-    # and once more at the exit, would take a fifth of a short command's time.
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
-    # glibc hands freed memory back to the system, only to fault it in again for the next batch,
-    # until it has seen a block this large come and go.
-    bytes(LARGEST_REUSED_BLOCK)
+    _tune_process()
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         print(_overview())
@@ -70,6 +62,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception:  # even in an import: Python's own status of 1 would read as a rejection
         traceback.print_exc()
         return FAILURE
+
+
+@functools.cache
+def _tune_process() -> None:
+    # Our own workers share out the work; BLAS threads under them would only compete.
+    for variable in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
+        os.environ.setdefault(f"{variable}_THREADS", "1")
+    # Searching the many lasting objects of numba and of large tables for cycles, again and again
+    # and once more at the exit, would take a fifth of a short command's time.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    # glibc hands freed memory back to the system, only to fault it in again for the next batch,
+    # until it has seen a block this large come and go.
+    bytes(LARGEST_REUSED_BLOCK)
 
 
 def _run(command: Command, arguments: Sequence[str]) -> int:

@@ -42,12 +42,8 @@ def _short_wav(content: bytes) -> tuple[Floats, int] | None:
     if len(content) < _WAV_HEADER.size:
         return None
     riff, wave, format_size, code, channels, rate, bits = _WAV_HEADER.unpack_from(content)
-    if (riff, wave, code, bits) != (
-        b"RIFF",
-        b"WAVEfmt ",
-        1,
-        16,
-    ) or not 0 < channels <= 2 < rate < 2**31:
+    is_16_bit = (riff, wave, code, bits) == (b"RIFF", b"WAVEfmt ", 1, 16)
+    if not (is_16_bit and channels in (1, 2) and 0 < rate < 2**31):
         return None
     start = 20 + format_size + 8
     while start <= len(content):

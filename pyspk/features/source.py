@@ -93,10 +93,8 @@ class FeatureSource:
 
     def shards(self) -> list[Self]:
         """Of whole pieces. They depend on the data alone, so rounding does not vary with --nj."""
-        wanted, groups = (
-            max(LEAST_SHARDS, math.ceil(self.frames / FRAMES_PER_SHARD)),
-            self._pieces(),
-        )
+        wanted = max(LEAST_SHARDS, math.ceil(self.frames / FRAMES_PER_SHARD))
+        groups = self._pieces()
         return [self.subset(keys) for keys in split_evenly(groups, min(wanted, len(groups)))]
 
     def _pieces(self) -> list[list[str]]:

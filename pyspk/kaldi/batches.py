@@ -25,6 +25,7 @@ from pyspk.kaldi.table import (
 
 BYTES_AT_ONCE = 2**18  # so that a batch is still in the cache when it is used
 MOST_VALUES = 2**20  # in a batch from an scp file
+MOST_DIGITS = 18  # of an offset that fits in 64 bits
 LINES_AT_ONCE = 512  # of an scp file; its archives are mapped anew for each such part
 
 
@@ -47,8 +48,10 @@ def read_located(locations: Mapping[str, str], guard: Guard = nullcontext) -> It
 
 def _read_lines(locations: Mapping[str, str], guard: Guard) -> Iterator[Utterances]:
     keys, parts = list(locations), [location.rpartition(":") for location in locations.values()]
-    # Eighteen digits fit in 64 bits.
-    archives = [name if len(at) < 18 and at.isdecimal() else "" for name, _, at in parts]
+    archives = [name if len(at) < MOST_DIGITS and at.isdecimal() else "" for name, _, at in parts]
+    starts = np.array(
+        [int(part[2]) if name else 0 for name, part in zip(archives, parts, strict=True)], np.int64
+    )
     first = 0
     for name, run in itertools.groupby(archives):
         end, data = first + len(list(run)), _bytes_of(b"")
@@ -56,16 +59,12 @@ def _read_lines(locations: Mapping[str, str], guard: Guard) -> Iterator[Utteranc
             with suppress(InputError):  # which the general reader will meet again, and explain
                 data = _bytes_of(open_archive(name))
         while first < end:
-            some = parts[first:end] if name else []
-            starts = np.array([int(part[2]) for part in some], np.int64)
-            frames, offsets = kernels.read_matrices(data, starts, MOST_VALUES)
+            frames, offsets = kernels.read_matrices(data, starts[first:end], MOST_VALUES)
             if count := len(offsets) - 1:
                 yield Utterances(keys[first : first + count], frames, offsets)
             else:
                 with guard():
-                    yield from itertools.starmap(
-                        _alone, read_locations({keys[first]: locations[keys[first]]})
-                    )
+                    yield _alone(*next(read_locations({keys[first]: locations[keys[first]]})))
             first += count or 1
 
 

@@ -23,7 +23,7 @@ Scoring = tuple[Floats, Ints, Ints, Floats, Floats, Floats]
 
 LOST, OUT_OF_ROOM = -1, -2
 SCORES_APART = WIDE + LANES  # the spare lanes spread the pdfs over the cache
-FIRST_ROOM = 1000  # tokens a frame
+FIRST_ROOM = 2**25  # tokens
 EMITTING, SILENT = 0, 1
 SOURCE, TARGET, PDF = 0, 1, 2
 ONE = np.uint32(1)  # unsigned indices spare numba its test for negative ones
@@ -80,16 +80,16 @@ def _follow_silent_arcs(
 
 
 @inner
-def _cutoff_for(keys: Ints, reached: Ints, low: float, most: int) -> np.float32:
-    """A cost that at most `most` of the states stay within, and about so many."""
+def _cutoff_for(keys: Ints, reached: Ints, low: float, most: int, costs: Floats) -> np.float32:
+    """A cost that at most `most` of the states stay within, found in the scratch `costs`."""
     high = low
-    for state in reached:
-        if _cost_of(keys[state]) < np.inf:
-            high = max(high, _cost_of(keys[state]))
+    for n in range(len(reached)):
+        costs[n] = _cost_of(keys[reached[n]])
+        high = costs[n] if high < costs[n] < np.inf else high
     for _ in range(HALVINGS):
-        middle, within = np.float32((low + high) / 2), 0
-        for state in reached:
-            within += _cost_of(keys[state]) <= middle
+        middle, within = np.float32((low + high) / 2), np.int32(0)
+        for n in range(len(reached)):
+            within = np.int32(within + (costs[n] <= middle))
         low, high = (middle, high) if within <= most else (low, middle)
     return low
 
@@ -202,7 +202,7 @@ def _search(
             return OUT_OF_ROOM, np.inf
         limit = np.float32(beam if t < length else np.inf)
         if t < length and 0 < max_active < count:
-            limit = min(limit, _cutoff_for(keys, reached[:count], best, max_active) - best)
+            limit = min(limit, _cutoff_for(keys, reached[:count], best, max_active, so_far) - best)
         alive = _prune(keys, reached[:count], best, limit, tokens[first_token[t] :], states, so_far)
         passed += best
         if t < length:
@@ -277,7 +277,7 @@ def best_paths(
         cleared(padded(dim), WIDE),
     )
     # Memory that is never written costs nothing, so both start large.
-    tokens: Ints = np.empty((longest + 1) * min(num_states, FIRST_ROOM), np.uint32)
+    tokens: Ints = np.empty(min((longest + 1) * num_states, FIRST_ROOM), np.uint32)
     paths: Ints = np.empty(2 * len(frames) + num_states, np.uint32)
     first_token, path_offsets = np.zeros(longest + 2, np.int64), np.zeros(len(offsets), np.int64)
     path_costs = np.empty(len(start_states))
