@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 MAX_UTTERANCES_PER_TASK = 128
 MIN_TASKS_PER_WORKER = 25
+MOST_PIPED_BYTES = 2**32  # all that a WAV file can hold
 
 
 class RecordingSource(NamedTuple):
@@ -29,8 +30,8 @@ class RecordingSource(NamedTuple):
 
     def read(self) -> Channels:
         if is_pipe(self.entry):
-            name = f"the output of `{self.entry}`"
-            return decode_channels(io.BytesIO(run_pipe(self.entry)), name, is_piped=True)
+            with run_pipe(self.entry, MOST_PIPED_BYTES) as output:
+                return decode_channels(output, f"the output of `{self.entry}`", is_piped=True)
         archive, offset = split_offset(self.entry)
         if archive == self.entry or os.path.exists(self.entry):
             return read_channels(self.entry)

@@ -197,7 +197,7 @@ def open_archive(name: str) -> Buffer:
 
 def _reader_of(name: str, opened: Callable[[str], Buffer] = open_archive) -> Reader:
     if is_pipe(name):
-        return Reader(run_pipe(name))
+        return Reader(run_pipe(name).read())
     if name in ("-", ""):
         depend_on_unknown()
         return Reader(sys.stdin.buffer.read())
