@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyspk.acoustic.affine import FORMS
+from pyspk.acoustic.alignable import alignable_part
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.search import Aligner
 from pyspk.adaptation.adapt_dir import write_speakers
@@ -19,7 +20,7 @@ from pyspk.arrays import Floats
 from pyspk.cli import arguments
 from pyspk.cli.ica import read_ica_dir, warn_of_unused_alpha
 from pyspk.cli.search_options import add_search_options, add_silence_boost, chosen_decoder
-from pyspk.cli.step import ParallelStep
+from pyspk.cli.step import SkippingStep
 from pyspk.errors import InputError, concerning, listing
 from pyspk.features.source import FeatureSource
 from pyspk.kaldi.data_dir import DataDir
@@ -39,7 +40,7 @@ def _map_frames(text: str) -> float | str:
     return text if text == "none" else arguments.positive(text)
 
 
-class Adapt(ParallelStep):
+class Adapt(SkippingStep):
     """Adapts a model to each speaker of a data directory, from one word of speech up.
 
     The model is ours or Kaldi's. In turn it estimates W_smooth (for a model with deltas that was
@@ -119,6 +120,8 @@ class Adapt(ParallelStep):
         model_dir = ModelDir.read(args.model_dir)
         model_dir.check_phones(lang)
         is_supervised = args.graph_dir is None and data.has("text")
+        if is_supervised:
+            data = alignable_part(data, lang, self.skipped)
         w_si = _w_si(args, model_dir, data)
         plan = _plan(args, w_si is not None, is_supervised)
         estimator = Estimator(model_dir, lang.context_independent, plan, w_si is not None)
@@ -131,6 +134,7 @@ class Adapt(ParallelStep):
         adapted = dict(zip(groups, results, strict=True))
         if unused := [key for result in adapted.values() for key in result.unused]:
             log.warning("no words in them, so not used: %s", listing(unused))
+            output.write("unused", format_rows([[key] for key in unused]))
         speakers = {name: result.speaker for name, result in adapted.items() if result.frames}
         if not speakers:
             raise InputError(f"{args.data}: no utterance has a word to adapt on")

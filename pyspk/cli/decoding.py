@@ -20,7 +20,7 @@ from pyspk.errors import concerning, listing
 from pyspk.evaluation.wer import word_errors
 from pyspk.features.source import FeatureSource, read_frame_shift
 from pyspk.kaldi.data_dir import DataDir
-from pyspk.kaldi.text import format_transcripts
+from pyspk.kaldi.text import format_rows, format_transcripts
 from pyspk.output import Output
 from pyspk.parallel import Workers
 
@@ -64,6 +64,7 @@ class Decode(ParallelStep):
         found = {key: heard for part in workers.map(work, tasks, "decoding") for key, heard in part}
         if failed := [key for key in data.utt2spk if key not in found]:
             log.warning("no path reaches the end of the graph, so left empty: %s", listing(failed))
+            output.write("undecoded", format_rows([[key] for key in failed]))
         hypotheses: dict[str, list[str]] = {key: [] for key in failed}
         hypotheses |= {key: [graph_dir.words[w] for w in best.words] for key, best in found.items()}
         output.write("hyp.txt", format_transcripts(hypotheses))
@@ -90,7 +91,7 @@ def _speakers(
     unadapted = [name for name in data.spk2utt if name not in known]
     if unadapted and (origin := args.adapt_dir or args.transform_dir):
         log.warning("%s has nothing for %s: decoding unadapted", origin, listing(unadapted))
-        output.write("unadapted", "".join(f"{name}\n" for name in unadapted))
+        output.write("unadapted", format_rows([[name] for name in unadapted]))
     return {name: known.get(name, Speaker()) for name in data.spk2utt}
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from pyspk.arrays import Floats
 from pyspk.cli import arguments
-from pyspk.cli.step import ParallelStep, Step, require_new_directory
+from pyspk.cli.step import SkippingStep, Step, require_new_directory
 from pyspk.errors import InputError
 from pyspk.features.audio import Audio, encode_wav, read_audio
-from pyspk.features.audio_source import map_audio
+from pyspk.features.audio_source import map_audio, recordings_of
+from pyspk.features.digital_silence import DigitalSilence
 from pyspk.features.endpoints import find_endpoints
 from pyspk.features.noise import add_noise, generator_for
 from pyspk.features.provenance import read_description
@@ -28,7 +29,7 @@ _RECORDING_FILES = ("wav.scp", "segments", "reco2dur", "reco2file_and_channel")
 DEFAULT_FRAME_LENGTH = 25.0  # ms, for features that have no record
 
 
-class AddNoise(ParallelStep):
+class AddNoise(SkippingStep):
     """Mixes white or recorded noise into every utterance, at a given SNR.
 
     The SNR is against the mean power of the whole utterance, after any resampling. The noise is
@@ -58,12 +59,13 @@ class AddNoise(ParallelStep):
         mix = _Mixer(args.snr, args.sample_frequency, recording)
         contents = data.contents(without=(*FEATURE_FILES, *_RECORDING_FILES))
         paths = contents.tables["wav.scp"] = {}
-        for index, (key, wav) in enumerate(map_audio(mix, data, "mixing", workers)):
+        mixed = self.skipped.sift(map_audio(mix, recordings_of(data), "mixing", workers))
+        for index, (key, wav) in enumerate(mixed):
             # The number keeps ids apart that differ only in case, or after the cut.
             name = Path("wav", f"{index:06d}-{quote(key, safe='')[:100]}.wav")
             output.write(name, wav)
             paths[key] = str(output.directory / name)
-        contents.write(output)
+        contents.subset(paths).write(output)
         output.supersede(FEATURE_FILES)
         return f"{len(paths)} utterances at {args.snr:g} dB"
 
@@ -115,11 +117,12 @@ class TrimToEndpoints(Step):
             data.segments(),
         )
         overhang = description.get("frame_length", DEFAULT_FRAME_LENGTH) / 1000 - shift
-        segments = {}
+        segments, silence = {}, DigitalSilence.described(description)
 
         def trimmed() -> Iterator[tuple[str, Floats]]:
             for key, frames in FeatureSource.open(data).iterate():
-                kept = find_endpoints(frames[:, 0], args.threshold, round(args.margin / shift))
+                live, margin = silence.between(frames[:, 0]), round(args.margin / shift)
+                kept = find_endpoints(frames[:, 0], args.threshold, margin, live)
                 times = kept.start * shift, kept.stop * shift + overhang
                 segments[key] = originals[key].part(*times, digits=4)
                 frames[:, 0] -= frames[:, 0].max()

@@ -13,10 +13,10 @@ import numpy as np
 
 from pyspk.arrays import Bools, Floats, Utterances
 from pyspk.cli import arguments
-from pyspk.cli.step import ParallelStep, Step
+from pyspk.cli.step import ParallelStep, SkippingStep, Step
 from pyspk.errors import InputError, concerning, listing
 from pyspk.features.audio import Audio
-from pyspk.features.audio_source import RecordingSource, apply_to_audio, audio_tasks
+from pyspk.features.audio_source import RecordingSource, apply_to_audio, audio_tasks, recordings_of
 from pyspk.features.endpoints import energy_vad
 from pyspk.features.lpcc import LpccOptions, compute_lpcc
 from pyspk.features.mfcc import MfccOptions, compute_mfcc
@@ -29,6 +29,7 @@ from pyspk.kaldi.table import one_by_one, write_indexed_archive
 from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output, is_present
 from pyspk.parallel import Workers
+from pyspk.skipping import Fault
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def _add_config_option(parser: ArgumentParser, kind: str) -> None:
     )
 
 
-class _FrontEnd(_DataStep, ParallelStep):
+class _FrontEnd(_DataStep, SkippingStep):
     options_type: type[FrameOptions]
     compute: Compute
 
@@ -83,26 +84,31 @@ class _FrontEnd(_DataStep, ParallelStep):
         kind, data = self.options_type.kind, DataDir(args.out)
         options = self.options_type.read(_config(args.options_file, kind))
         analyse = partial(_analyse, self.compute, options, _warped_options(data, options))
-        work, durations = partial(_encode, analyse, options.channel, args.compress), Table()
+        work, seconds = partial(_encode, analyse, options.channel, args.compress), Table()
 
         def batches() -> Iterator[EncodedFeatures]:
-            for batch, seconds in workers.map(work, audio_tasks(data, workers), kind):
-                if args.write_utt2dur:
-                    durations.update(
-                        zip(batch.entries.keys, map("{:.7g}".format, seconds), strict=True)
-                    )
-                yield batch
+            for batch, outcomes in workers.map(
+                work, audio_tasks(recordings_of(data), workers), kind
+            ):
+                for key, outcome in outcomes:
+                    if isinstance(outcome, Fault):
+                        self.skipped.reasons[key] = outcome.reason
+                    elif args.write_utt2dur:
+                        seconds[key] = f"{outcome:.7g}"
+                if batch:
+                    yield batch
+            self.skipped.settle(len(data.utt2spk))
 
         tables = write_features(output, self.stem(args, kind), batches(), options.describe())
         if args.write_utt2dur:
-            tables["utt2dur"] = durations
+            tables["utt2dur"] = seconds
         for name, table in tables.items():
             output.write(name, format_keyed(table))
         output.write("frame_shift", f"{options.shift_samples / options.sample_frequency:g}\n")
         output.write(f"conf/{kind}.conf", options.format())
         output.supersede([*FEATURE_FILES, f"conf/{kind}.conf"])
         frames = sum(map(int, tables["utt2num_frames"].values()))
-        return f"{frames} frames of {len(data.utt2spk)} utterances"
+        return f"{frames} frames of {len(tables['feats.scp'])} utterances"
 
 
 def _warped_options(data: DataDir, options: FrameOptions) -> dict[str, FrameOptions]:
@@ -130,11 +136,12 @@ def _encode(
     channel: int,
     compresses: bool,
     recordings: Sequence[RecordingSource],
-) -> tuple[EncodedFeatures, list[float]]:
-    """With the seconds of each utterance."""
+) -> tuple[EncodedFeatures | None, list[tuple[str, float | Fault]]]:
+    """With the seconds of each utterance, or its fault."""
     found = apply_to_audio(analyse, channel, recordings)
-    batch = Utterances.stack({key: frames for key, (frames, _) in found})
-    return encode_features(batch, compresses), [seconds for _, (_, seconds) in found]
+    matrices = {key: each[0] for key, each in found if not isinstance(each, Fault)}
+    batch = encode_features(Utterances.stack(matrices), compresses) if matrices else None
+    return batch, [(key, each if isinstance(each, Fault) else each[1]) for key, each in found]
 
 
 class MakeMfcc(_FrontEnd):

@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from pyspk import skipping
 from pyspk.cli import arguments
 from pyspk.cli.cluster import open_cluster
 from pyspk.cli.command import Command
@@ -17,6 +18,7 @@ from pyspk.cli.parser import CONFIG, Parser
 from pyspk.errors import InputError
 from pyspk.output import Output
 from pyspk.parallel import Workers, usable_cores
+from pyspk.skipping import Skipped
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +78,26 @@ class ParallelStep(Step):
     @abstractmethod
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         """As `run`."""
+
+
+class SkippingStep(ParallelStep):
+    """One that can go on without the utterances that it cannot use, if it is asked to."""
+
+    skipped: Skipped
+
+    def parser(self) -> Parser:
+        parser = super().parser()
+        meaning = f"go on without unusable utterances, and list them in `{skipping.FILE_NAME}`"
+        arguments.add_switch(parser, skipping.OPTION, meaning)
+        return parser
+
+    def run(self, args: Namespace, output: Output) -> str:
+        self.skipped = Skipped(args.skip_bad)
+        summary = super().run(args, output)
+        if not (reasons := self.skipped.reasons):
+            return summary
+        output.write(skipping.FILE_NAME, skipping.format_reasons(reasons))
+        return f"{summary}; `{skipping.FILE_NAME}` lists {len(reasons)} more"
 
 
 def _local_workers(count: int) -> Workers:

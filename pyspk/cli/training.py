@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from pyspk.acoustic.affine import FORMS
+from pyspk.acoustic.alignable import alignable_part
 from pyspk.acoustic.alignments import Alignments, align_source, read_alignments, write_alignments
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.acoustic.search import Aligner
@@ -41,7 +42,7 @@ from pyspk.cli.chain_options import (
 )
 from pyspk.cli.ica import read_ica_dir, warn_of_unused_alpha
 from pyspk.cli.search_options import add_silence_boost
-from pyspk.cli.step import ParallelStep, require_new_directory
+from pyspk.cli.step import SkippingStep, require_new_directory
 from pyspk.errors import InputError, listing
 from pyspk.features.chain import FeatureChain
 from pyspk.features.cmvn import Normalisation
@@ -60,7 +61,7 @@ LDA_DIM = 40
 MOST_FRAMES_IN_MEMORY = 2_500_000  # at about 400 bytes each; with more, every pass reads them again
 
 
-class _Training(ParallelStep):
+class _Training(SkippingStep):
     def add_training_options(self, parser: ArgumentParser, iterations: int, cmvn: str) -> None:
         parser.add_argument(
             "--num-iters", type=arguments.positive_count, default=iterations, help="each realigns"
@@ -72,7 +73,8 @@ class _Training(ParallelStep):
         )
 
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
-        data, lang = DataDir(args.data), read_lang(args.lang)
+        lang = read_lang(args.lang)
+        data = alignable_part(DataDir(args.data), lang, self.skipped)
         transcripts = lang.encode_transcripts(data.transcripts())
         chain = self.choose_chain(args, data)
         source = chain.open(data)

@@ -1,6 +1,7 @@
 """Commands for passphrases in data directories: segmenting, training, enrolling and scoring."""
 
 import itertools
+import logging
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
@@ -9,9 +10,11 @@ import numpy as np
 
 from pyspk.arrays import Ints
 from pyspk.cli import arguments
-from pyspk.cli.step import ParallelStep
-from pyspk.errors import InputError, concerning
+from pyspk.cli.step import ParallelStep, SkippingStep
+from pyspk.errors import InputError, concerning, listing
 from pyspk.evaluation.detection import ScoredTrials
+from pyspk.features.digital_silence import DigitalSilence
+from pyspk.features.provenance import read_description
 from pyspk.features.source import FeatureSource, read_frame_shift
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import format_keyed
@@ -19,6 +22,7 @@ from pyspk.kaldi.trials import Trial, TrialList
 from pyspk.output import Output
 from pyspk.parallel import Workers
 from pyspk.records import format_record, read_record
+from pyspk.skipping import Skipped
 from pyspk.verification.background import FILE_NAME, Background
 from pyspk.verification.background_training import fit_fusions, measure_trials
 from pyspk.verification.design import Design
@@ -26,6 +30,7 @@ from pyspk.verification.enrolled import RECORD, Enrolled, write_boundaries
 from pyspk.verification.enrolled_passphrases import EnrolledPassphrases
 from pyspk.verification.enrolled_voiceprints import (
     METHOD,
+    UNUSABLE_TAKES,
     EnrolledVoiceprints,
     read_labelled_speech,
 )
@@ -35,6 +40,8 @@ from pyspk.verification.scoring import score_trials
 from pyspk.verification.segmentation import count_segments, level_building
 from pyspk.verification.takes import ENDPOINT_THRESHOLD, prepare_take
 from pyspk.verification.trial_plan import Label
+
+log = logging.getLogger(__name__)
 
 
 def _add_endpoint_option(parser: ArgumentParser) -> None:
@@ -71,7 +78,8 @@ class Segment(ParallelStep):
             raise InputError(f"{args.out} is a data directory, whose `segments` must stay as it is")
         data = DataDir(args.data)
         originals, shift = data.segments(), read_frame_shift(data)
-        work = partial(_segment, args.endpoint_threshold, args.num_segments)
+        silence = DigitalSilence.described(read_description(data))
+        work = partial(_segment, args.endpoint_threshold, silence, args.num_segments)
         boundaries = dict(workers.total(work, FeatureSource.open(data).shards()))
         lines = {}
         for key, frames in boundaries.items():
@@ -83,16 +91,18 @@ class Segment(ParallelStep):
         return f"{len(lines)} segments of {len(originals)} utterances"
 
 
-def _segment(threshold: float, count: int | None, source: FeatureSource) -> list[tuple[str, Ints]]:
+def _segment(
+    threshold: float, silence: DigitalSilence, count: int | None, source: FeatureSource
+) -> list[tuple[str, Ints]]:
     found = []
     for key, features in source.iterate():
-        take, first = prepare_take(features, threshold)
+        take, first = prepare_take(features, threshold, silence)
         with concerning(key):
             found.append((key, first + level_building(take, count or count_segments(take))))
     return found
 
 
-class TrainBackground(ParallelStep):
+class TrainBackground(SkippingStep):
     """Trains and calibrates the background model of the default verifier.
 
     `data` needs wav.scp, utt2spk and text, with four speakers or more who repeat the same
@@ -107,19 +117,24 @@ class TrainBackground(ParallelStep):
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         if (output.directory / RECORD).exists():
             raise InputError(f"{args.out} holds enrolled models, whose background must stay")
-        background, labels = workers.run(_train_background, args.data)
+        work = partial(_train_background, self.skipped)
+        background, labels, unusable, self.skipped = workers.run(work, args.data)
+        output.write(UNUSABLE_TAKES, format_keyed(unusable))
         output.write(FILE_NAME, background.encode())
         return f"{len(labels)} takes of {len({label.speaker for label in labels})} speakers"
 
 
-def _train_background(data: Path) -> tuple[Background, list[Label]]:
+def _train_background(
+    skipped: Skipped, data: Path
+) -> tuple[Background, list[Label], dict[str, str], Skipped]:
+    """It returns `skipped`, because a job fills in only its own copy."""
     design = Design()
-    recordings, labels = read_labelled_speech(DataDir(data), design)
+    recordings, labels, unusable = read_labelled_speech(DataDir(data), design, skipped)
     with concerning(data):
-        return fit_fusions(measure_trials(recordings, labels, design)), labels
+        return fit_fusions(measure_trials(recordings, labels, design)), labels, unusable, skipped
 
 
-class EnrollData(ParallelStep):
+class EnrollData(SkippingStep):
     """Makes a passphrase model for each id in data/utt2model, or else for each speaker.
 
     The default method needs only wav.scp. It enrols from the usable takes and lists the others in
@@ -149,7 +164,8 @@ class EnrollData(ParallelStep):
                 raise InputError(
                     "the default method finds its own endpoints: drop --endpoint-threshold"
                 )
-            enrolled = EnrolledVoiceprints.enrol(data, Background.read(args.background), workers)
+            background = Background.read(args.background)
+            enrolled = EnrolledVoiceprints.enrol(data, background, workers, self.skipped)
         elif args.background:
             raise InputError(f"the method {args.method} uses no --background")
         else:
@@ -160,13 +176,14 @@ class EnrollData(ParallelStep):
         return f"{len(enrolled.ids())} models"
 
 
-class VerifyTrials(ParallelStep):
+class VerifyTrials(SkippingStep):
     """Scores trials against enrolled models, and writes lines of `model utterance score`.
 
-    A trial is `model utterance`, optionally followed by `target` or `nontarget`; with both kinds
-    of label, metrics.json is written too. The default method gives log-likelihood ratios, and
-    writes the `threshold` above which to accept. The published ones give raw log-likelihoods.
-    A trial that cannot be scored is rejected, with -1e10.
+    A trial is `model utterance`, optionally followed by `target` or `nontarget` as in Kaldi, or
+    preceded by 1 or 0 as in VoxCeleb. With both kinds of label, metrics.json is written too. The
+    default method gives log-likelihood ratios, and writes the `threshold` above which to accept.
+    The published ones give raw log-likelihoods. A trial that cannot be scored, or whose utterance
+    is skipped, is rejected with -1e10.
 
     Example: steps/verify.sh exp/passphrases data/test data/trials exp/passphrases/test
     """
@@ -192,7 +209,11 @@ class VerifyTrials(ParallelStep):
                 raise InputError(f"{args.data} has no utterance {trial.utterance}")
 
         trials = TrialList.read(args.trials, check)
-        scores = score_trials(enrolled, data, trials, workers)
+        scores, problems = score_trials(enrolled, data, trials, workers)
+        outcomes = self.skipped.sift((key, problems.get(key)) for key in trials.utterances)
+        if unscored := {key: problem for key, problem in outcomes if problem}:
+            log.warning("rejected in every trial: %s", listing(map(" ".join, unscored.items())))
+            output.write("unscored", format_keyed(unscored))
         with output.stage("scores").open("w", encoding="utf-8") as file:
             file.writelines(trials.format_scores(scores))
 

@@ -10,7 +10,8 @@ from pyspk.arrays import Floats, Utterances
 from pyspk.cli import arguments
 from pyspk.cli.step import ParallelStep, require_new_directory
 from pyspk.errors import InputError
-from pyspk.features.mfcc import MfccOptions, digital_silence_c0, liftered_dct
+from pyspk.features.digital_silence import DigitalSilence
+from pyspk.features.mfcc import MfccOptions, liftered_dct
 from pyspk.features.pauses import live_frames
 from pyspk.features.provenance import processing_of, read_description
 from pyspk.features.source import FeatureSource
@@ -67,7 +68,7 @@ class TrainVts(ParallelStep):
         cepstra = FeatureSource.open(data)
         if cepstra.dim != options.num_ceps:
             raise InputError(f"{args.data} has {cepstra.dim} cepstra, not {options.num_ceps}")
-        silent_c0 = digital_silence_c0(options)
+        silent_c0 = DigitalSilence.of(options).ceiling
         compensator = workers.run(partial(_train, options, silent_c0, args.num_gauss), cepstra)
         VtsDir(compensator, source, silent_c0, args.centre).write(output)
         return f"{len(compensator.transitions)} Gaussians from {len(data.utt2spk)} utterances"

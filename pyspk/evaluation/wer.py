@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pyspk.kaldi.text import composed
+
 Transcripts = Mapping[str, Sequence[str]]
 
 
@@ -34,7 +36,9 @@ def word_errors(references: Transcripts, hypotheses: Transcripts) -> WordErrors:
         hypothesis = hypotheses.get(key, ())
         words += len(reference)
         if reference != hypothesis:
-            distance, inserted = _edit_distance(reference, hypothesis)
+            distance, inserted = _edit_distance(
+                [*map(composed, reference)], [*map(composed, hypothesis)]
+            )
             errors += distance
             insertions += inserted
             deletions += inserted + len(reference) - len(hypothesis)

@@ -15,6 +15,7 @@ from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
 from pyspk.kaldi.stream import Reader
 from pyspk.kaldi.table import open_archive
 from pyspk.parallel import Workers
+from pyspk.skipping import Fault
 
 Result = TypeVar("Result")
 
@@ -43,44 +44,55 @@ class RecordingSource(NamedTuple):
         return decode_channels(io.BytesIO(content), self.entry)
 
 
-def recordings_of(data: DataDir, keys: Iterable[str]) -> list[RecordingSource]:
-    """Those that hold the given utterances, in the order of their first ones."""
+def recordings_of(data: DataDir, keys: Iterable[str] | None = None) -> list[RecordingSource]:
+    """Those that hold the given utterances, or all, in the order of their first ones."""
     entries, segments = data.table("wav.scp"), data.segments()
     groups: dict[str, dict[str, Segment]] = {}
-    for key in sorted(keys):
+    for key in sorted(data.utt2spk if keys is None else keys):
         groups.setdefault(segments[key].recording, {})[key] = segments[key]
     return [RecordingSource(name, entries[name], group) for name, group in groups.items()]
 
 
 def apply_to_audio(
     function: Callable[[str, Audio], Result], channel: int, recordings: Sequence[RecordingSource]
-) -> list[tuple[str, Result]]:
+) -> list[tuple[str, Result | Fault]]:
     """A segment's own channel comes before `channel`."""
-    results = []
+    results: list[tuple[str, Result | Fault]] = []
     for recording in recordings:
-        with concerning(recording.name):
+        try:
             channels, chosen = recording.read(), dict[int, Audio]()
+        except InputError as error:
+            for key in recording.segments:
+                origin = "" if key == recording.name else f"{recording.name}: "
+                results.append((key, Fault(f"{origin}{error}")))
+            continue
         for key, segment in recording.segments.items():
-            with concerning(key):
-                if (
-                    wanted := channel if segment.channel is None else segment.channel
-                ) not in chosen:
+            wanted = channel if segment.channel is None else segment.channel
+            try:
+                if wanted not in chosen:
                     chosen[wanted] = channels.audio(wanted)
                 results.append((key, function(key, chosen[wanted].cut(segment))))
+            except InputError as error:
+                results.append((key, Fault(str(error))))
     return results
 
 
-def audio_tasks(data: DataDir, workers: Workers) -> list[list[RecordingSource]]:
-    """All its recordings, in parts that are worth sending to a worker."""
-    recordings = recordings_of(data, data.utt2spk)
+def audio_tasks(
+    recordings: Sequence[RecordingSource], workers: Workers
+) -> list[Sequence[RecordingSource]]:
+    """Parts that are worth sending to a worker."""
+    utterances = sum(len(recording.segments) for recording in recordings)
     size = 1 + len(recordings) // (MIN_TASKS_PER_WORKER * workers.count)
-    size = min(size, max(1, MAX_UTTERANCES_PER_TASK * len(recordings) // len(data.utt2spk)))
+    size = min(size, max(1, MAX_UTTERANCES_PER_TASK * len(recordings) // utterances))
     return [recordings[first : first + size] for first in range(0, len(recordings), size)]
 
 
 def map_audio(
-    function: Callable[[str, Audio], Result], data: DataDir, label: str, workers: Workers
-) -> Iterator[tuple[str, Result]]:
+    function: Callable[[str, Audio], Result],
+    recordings: Sequence[RecordingSource],
+    label: str,
+    workers: Workers,
+) -> Iterator[tuple[str, Result | Fault]]:
     """Applies `function` to each utterance's id and audio. Each recording is read once."""
-    work = functools.partial(apply_to_audio, function, -1)
-    return itertools.chain.from_iterable(workers.map(work, audio_tasks(data, workers), label))
+    work, tasks = functools.partial(apply_to_audio, function, -1), audio_tasks(recordings, workers)
+    return itertools.chain.from_iterable(workers.map(work, tasks, label))

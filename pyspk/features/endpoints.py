@@ -8,10 +8,13 @@ from pyspk.features.options import VadOptions
 NOISE_FLOOR_QUANTILE = 0.1
 
 
-def find_endpoints(log_energy: Floats, threshold: float, margin: int = 0) -> slice:
+def find_endpoints(
+    log_energy: Floats, threshold: float, margin: int = 0, within: slice = slice(None)
+) -> slice:
     """From the first loud frame to the last, with `margin` more on each side."""
-    loud = np.flatnonzero(loud_frames(log_energy, threshold))
-    return slice(max(int(loud[0]) - margin, 0), min(int(loud[-1]) + 1 + margin, len(log_energy)))
+    first, end, _ = within.indices(len(log_energy))
+    loud = first + np.flatnonzero(loud_frames(log_energy[within], threshold))
+    return slice(max(int(loud[0]) - margin, first), min(int(loud[-1]) + 1 + margin, end))
 
 
 def loud_frames(log_energy: Floats, threshold: float) -> Bools:

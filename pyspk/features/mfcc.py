@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -135,10 +135,3 @@ def liftered_dct(options: MfccOptions) -> Floats:
     if lifter := options.cepstral_lifter:
         basis *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
     return basis.astype(np.float32)
-
-
-def digital_silence_c0(options: MfccOptions) -> float:
-    """A C0 that frames of zeros stay under, even with Kaldi's dither."""
-    zeros = Audio(np.zeros(options.sample_frequency, np.float32), options.sample_frequency)
-    c0 = compute_mfcc(zeros, replace(options, dither=1.0, use_energy=False))[:, 0]
-    return float(c0.mean() + 4 * c0.std())

@@ -84,13 +84,17 @@ def group_by_value(table: Mapping[str, str]) -> dict[str, list[str]]:
 class DataDir:
     """A data directory on disk. utt2spk says which utterances it has, in sorted order."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.utt2spk = dict(sorted(read_data_table(path, "utt2spk").items()))
+    def __init__(self, path: Path, part: Table | None = None) -> None:
+        self.path, self._is_part = path, part is not None
+        self.utt2spk = dict(sorted((part or read_data_table(path, "utt2spk")).items()))
         if not self.utt2spk:
             raise InputError(f"{path / 'utt2spk'} is empty")
         self.spk2utt = group_by_value(self.utt2spk)
         self._tables: dict[str, Table] = {}
+
+    def part(self, keys: Iterable[str]) -> "DataDir":
+        """The same directory, as if it had only those utterances."""
+        return DataDir(self.path, {key: self.utt2spk[key] for key in keys})
 
     def has(self, name: str) -> bool:
         return is_present(self.path / name)
@@ -113,7 +117,7 @@ class DataDir:
         if missing := [key for key in expected if key not in table]:
             raise InputError(f"{self.path / name} lacks {listing(missing)} of {source}; {advice}")
         # A recording without segments holds no utterance, so nothing is lost with it.
-        if len(table) > len(expected) and source == "utt2spk":
+        if len(table) > len(expected) and source == "utt2spk" and not self._is_part:
             extra = listing(sorted(set(table) - set(expected)))
             raise InputError(f"{self.path / name} has {extra}, which {source} lacks; {advice}")
         return {key: table[key] for key in expected}

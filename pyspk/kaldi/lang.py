@@ -1,5 +1,6 @@
 """Reading a lang directory: the phones, words, pronunciations and HMM topology."""
 
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from pyspk.errors import InputError, listing
 from pyspk.kaldi.stream import open_object
-from pyspk.kaldi.text import read_integers, read_lines, read_symbols
+from pyspk.kaldi.text import composed, read_integers, read_lines, read_symbols
 from pyspk.kaldi.topology import Topology, read_topology
 from pyspk.output import is_present
 
@@ -35,18 +36,28 @@ class Lang:
     def pronounced_words(self) -> dict[str, int]:
         return {word: n for word, n in self.words.items() if n in self.pronunciations}
 
-    def encode_transcripts(self, transcripts: Mapping[str, Sequence[str]]) -> dict[str, Transcript]:
+    def word_id(self, word: str) -> int | None:
+        """Of a word that has a pronunciation, in whichever code points it was typed."""
+        return self._ids.get(word) or self._ids.get(composed(word))
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
         known = self.pronounced_words
-        tokens = [(word, key) for key, words in transcripts.items() for word in words]
-        if unknown := [(word, key) for word, key in tokens if word not in known]:
-            examples = listing(f"{word} (in {key})" for word, key in dict(unknown).items())
-            message = f"{len(unknown)} of {len(tokens)} words are not in the lexicon: {examples}"
-            if self.oov is None or len(unknown) > MAX_UNKNOWN_SHARE * len(tokens):
+        return {composed(word): number for word, number in known.items()} | known
+
+    def encode_transcripts(self, transcripts: Mapping[str, Sequence[str]]) -> dict[str, Transcript]:
+        example_of = {word: key for key, words in transcripts.items() for word in words}
+        ids = {word: self.word_id(word) for word in example_of}
+        if unknown := [f"{word} (in {example_of[word]})" for word in ids if ids[word] is None]:
+            tokens = [ids[word] for words in transcripts.values() for word in words]
+            count = tokens.count(None)
+            message = f"{count} of {len(tokens)} words are not in the lexicon: {listing(unknown)}"
+            if self.oov is None or count > MAX_UNKNOWN_SHARE * len(tokens):
                 raise InputError(message)
             log.warning("%s; the OOV word stands for them", message)
         fallback = self.oov or 0
         return {
-            key: tuple(known.get(word, fallback) for word in words)
+            key: tuple(ids[word] or fallback for word in words)
             for key, words in transcripts.items()
         }
 

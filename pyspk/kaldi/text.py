@@ -1,10 +1,16 @@
 """Line-based text files: `key value` tables, symbol tables and option files."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pyspk.errors import InputError
 from pyspk.output import depend_on, read_bytes
+
+
+def composed(text: str) -> str:
+    """One name can be typed as different code points, as accents and Korean are on macOS."""
+    return unicodedata.normalize("NFC", text)
 
 
 def read_text(path: Path) -> str:
@@ -63,7 +69,11 @@ def parse_keyed(
 
 def format_keyed(table: Mapping[str, object]) -> str:
     """Sorts by code point, which for UTF-8 is the byte order that Kaldi needs."""
-    return "".join(f"{key} {table[key]}".rstrip() + "\n" for key in sorted(table))
+    text = "".join(f"{key} {table[key]}".rstrip() + "\n" for key in sorted(table))
+    if text.count("\n") != len(table) or "\r" in text:  # half a path could read as a command
+        line = next(line for key in table if {"\n", "\r"} & set(line := f"{key} {table[key]}"))
+        raise InputError(f"a table cannot hold a line break; rename what has one: {line!r}")
+    return text
 
 
 def read_integers(path: Path) -> list[list[int]]:

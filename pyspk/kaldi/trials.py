@@ -1,4 +1,4 @@
-"""Verification trials, `model utterance [target|nontarget]`, and their scores."""
+"""Verification trials, in Kaldi's or VoxCeleb's column order, and their scores."""
 
 import math
 from array import array
@@ -14,7 +14,8 @@ from pyspk.errors import InputError, concerning
 from pyspk.kaldi.text import read_lines
 
 LINES_AT_ONCE = 10_000
-_LABELS = {"target": True, "nontarget": False}
+# By their place in the line: VoxCeleb's come first, and Kaldi's last.
+_LABELS = {0: {"1": True, "0": False}, -1: {"target": True, "nontarget": False}}
 
 
 class Trial(NamedTuple):
@@ -29,18 +30,22 @@ def iterate_trials(path: Path) -> Iterator[tuple[int, Trial]]:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, str, str, bool | None]]:
-    columns = None
+    """The first line sets the form of all."""
+    columns = place = 0
     for number, line in read_lines(path):
         fields = line.split()
-        columns = columns or len(fields)
-        label = _LABELS.get(fields[-1]) if len(fields) == 3 else None
-        if len(fields) != columns or (columns != 2 and label is None):
+        if not columns:
+            columns = len(fields)
+            place = 0 if fields[0] in _LABELS[0] and fields[-1] not in _LABELS[-1] else -1
+        is_whole = len(fields) == columns
+        label = _LABELS[place].get(fields.pop(place)) if len(fields) == 3 else None
+        if not is_whole or (columns != 2 and label is None):
             raise InputError(
-                f"{path}:{number}: expected `model utterance`, then `target` or `nontarget` "
-                f"on all lines or on none: {line}"
+                f"{path}:{number}: expected every line to be `model utterance`, or `model "
+                f"utterance target|nontarget`, or `1|0 model utterance`: {line}"
             )
         yield number, fields[0], fields[1], label
-    if columns is None:
+    if not columns:
         raise InputError(f"{path} is empty")
 
 

@@ -2,17 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspk.arrays import Floats, Ints
 from pyspk.kaldi.data_dir import DataDir, group_by_value
 from pyspk.kaldi.table import write_archive
 from pyspk.output import Output
+from pyspk.skipping import Fault
 
 RECORD = "enrolment.json"
 
 Tests = Any  # whatever the method reads: audio, or features
-Scorer = Callable[[str, Sequence[str]], Floats]  # from a model and utterances to their scores
+
+
+class Scorer(NamedTuple):
+    score: Callable[[str, Sequence[str]], Floats]  # from a model and utterances to their scores
+    # Why some utterances are rejected in every trial; a Fault where one cannot even be read.
+    problems: Mapping[str, str | Fault]
 
 
 class Enrolled(ABC):

@@ -11,6 +11,7 @@ import numpy as np
 
 from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.errors import InputError, listing
+from pyspk.features.digital_silence import DigitalSilence
 from pyspk.features.provenance import Description, read_description
 from pyspk.features.source import FeatureSource
 from pyspk.kaldi.data_dir import DataDir
@@ -20,10 +21,14 @@ from pyspk.parallel import Workers
 from pyspk.records import format_record, read_record
 from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model, write_boundaries
 from pyspk.verification.methods import METHODS
-from pyspk.verification.passphrase import Passphrase
+from pyspk.verification.passphrase import REJECTED, Passphrase
 from pyspk.verification.takes import LEAST_ENERGY_RANGE, prepare_take
 
 log = logging.getLogger(__name__)
+
+# Warping and segmenting grow with the square of these.
+MAX_TAKE_FRAMES, MAX_MODEL_FRAMES = 6_000, 60_000
+TOO_LONG = f"has over {MAX_TAKE_FRAMES:,} frames of speech, which is the limit for a passphrase"
 
 
 @dataclass(frozen=True)
@@ -36,21 +41,19 @@ class EnrolledPassphrases(Enrolled):
     boundaries: Mapping[str, Ints] = field(default_factory=dict)  # by take, in its own frames
 
     @classmethod
-    def enrol(cls, data: DataDir, method: str, endpoint_threshold: float, workers: Workers) -> Self:
+    def enrol(cls, data: DataDir, method: str, threshold: float, workers: Workers) -> Self:
         groups, source = takes_by_model(data), FeatureSource.open(data)
-        work, sources = (
-            partial(_enrol, method, endpoint_threshold),
-            map(source.subset, groups.values()),
-        )
+        description = read_description(data)
+        work = partial(_enrol, method, threshold, DigitalSilence.described(description))
+        tasks = [(name, source.subset(keys)) for name, keys in groups.items()]
         models, cuts, flat = {}, {}, []
-        results = workers.map(work, [*sources], "enrolling")
-        for name, found in zip(groups, results, strict=True):
+        for name, found in zip(groups, workers.map(work, tasks, "enrolling"), strict=True):
             models[name], boundaries, without_speech = found
             cuts.update(boundaries)
             flat += without_speech
         if flat:
             log.warning("no speech stands out in %s", listing(flat))
-        return cls(method, read_description(data), source.dim, endpoint_threshold, models, cuts)
+        return cls(method, description, source.dim, threshold, models, cuts)
 
     def ids(self) -> Collection[str]:
         return self.models.keys()
@@ -59,16 +62,26 @@ class EnrolledPassphrases(Enrolled):
         return list(map(FeatureSource.for_model(data, self.source, self.dim).subset, groups))
 
     def scorer(self, tests: FeatureSource) -> Scorer:
-        takes = Utterances.stack(
-            {key: prepare_take(f, self.endpoint_threshold)[0] for key, f in tests.iterate()}
-        )
+        silence, prepared, problems = DigitalSilence.described(self.source), {}, {}
+        for key, features in tests.iterate():
+            prepared[key], _ = prepare_take(features, self.endpoint_threshold, silence)
+            if len(prepared[key]) > MAX_TAKE_FRAMES:
+                prepared[key], problems[key] = prepared[key][:1], TOO_LONG
+            elif _is_flat(features):
+                problems[key] = "holds no speech that stands out of its noise"
+        takes = Utterances.stack(prepared)
         index_of = {key: index for index, key in enumerate(takes.keys)}
+        is_rejected = np.array([key in problems for key in takes.keys])
 
         def score(model: str, keys: Sequence[str]) -> Floats:
-            tests = takes.select([index_of[key] for key in keys])
-            return self.models[model].score(tests, METHODS[self.method].energy_weighted)
+            chosen, is_weighted = (
+                [index_of[key] for key in keys],
+                METHODS[self.method].energy_weighted,
+            )
+            scores = self.models[model].score(takes.select(chosen), is_weighted)
+            return np.where(is_rejected[chosen], REJECTED, scores)
 
-        return score
+        return Scorer(score, problems)
 
     def write(self, output: Output) -> None:
         fields = {
@@ -112,14 +125,26 @@ class EnrolledPassphrases(Enrolled):
 
 
 def _enrol(
-    method: str, endpoint_threshold: float, source: FeatureSource
+    method: str, threshold: float, silence: DigitalSilence, task: tuple[str, FeatureSource]
 ) -> tuple[Passphrase, dict[str, Ints], list[str]]:
     """The model, each take's boundaries, and the takes in which no speech stands out."""
-    features = dict(sorted(source.iterate(), key=lambda entry: entry[0]))
-    takes, firsts = zip(
-        *(prepare_take(f, endpoint_threshold) for f in features.values()), strict=True
-    )
+    (model, source), prepared, flat, frames = task, {}, [], 0
+    for key, features in source.iterate():
+        take, _ = prepared[key] = prepare_take(features, threshold, silence)
+        if len(take) > MAX_TAKE_FRAMES:
+            raise InputError(f"{key} {TOO_LONG}")
+        if (frames := frames + len(take)) > MAX_MODEL_FRAMES:
+            raise InputError(
+                f"{model} has over {MAX_MODEL_FRAMES:,} frames of speech, which is the limit for "
+                "one model; utt2model can group the takes"
+            )
+        flat += [key] * _is_flat(features)
+    keys = sorted(prepared)
+    takes, firsts = zip(*(prepared[key] for key in keys), strict=True)
     boundaries = METHODS[method].segment(takes)
-    cuts = {key: first + b for key, first, b in zip(features, firsts, boundaries, strict=True)}
-    flat = [key for key, frames in features.items() if np.ptp(frames[:, 0]) < LEAST_ENERGY_RANGE]
+    cuts = {key: first + b for key, first, b in zip(keys, firsts, boundaries, strict=True)}
     return Passphrase.estimate(takes, boundaries), cuts, flat
+
+
+def _is_flat(features: Floats) -> bool:
+    return bool(np.ptp(features[:, 0]) < LEAST_ENERGY_RANGE)

@@ -19,10 +19,11 @@ from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output
 from pyspk.parallel import Workers
 from pyspk.records import format_record, read_record
+from pyspk.skipping import Skipped
 from pyspk.verification.background import FILE_NAME, Background
 from pyspk.verification.design import Design
 from pyspk.verification.enrolled import RECORD, Enrolled, Scorer, takes_by_model, write_boundaries
-from pyspk.verification.enrolment import analyse_take, screen, sort_takes
+from pyspk.verification.enrolment import analyse_take, require_few_takes, screen, sort_takes
 from pyspk.verification.passphrase import REJECTED
 from pyspk.verification.speech import Speech, UnusableAudio, analyse
 from pyspk.verification.trial_plan import Label
@@ -44,10 +45,15 @@ class EnrolledVoiceprints(Enrolled):
     boundaries: Mapping[str, Ints] = field(default_factory=dict)  # by take, in its own frames
 
     @classmethod
-    def enrol(cls, data: DataDir, background: Background, workers: Workers) -> Self:
+    def enrol(
+        cls, data: DataDir, background: Background, workers: Workers, skipped: Skipped
+    ) -> Self:
         groups, work = takes_by_model(data), partial(_analyse_take, background.design)
-        takes = dict(map_audio(work, data, "reading", workers))
-        tasks = [(model, {key: takes[key] for key in keys}) for model, keys in groups.items()]
+        for model, keys in groups.items():
+            with concerning(model):
+                require_few_takes(len(keys))
+        takes = dict(skipped.sift(map_audio(work, recordings_of(data), "reading", workers)))
+        tasks = [{key: takes[key] for key in keys if key in takes} for keys in groups.values()]
         voiceprints, unusable, boundaries = {}, {}, {}
         results = workers.map(partial(_enrol, background), tasks, "enrolling")
         for model, found in zip(groups, results, strict=True):
@@ -77,17 +83,13 @@ class EnrolledVoiceprints(Enrolled):
         return [recordings_of(data, keys) for keys in groups]
 
     def scorer(self, tests: Sequence[RecordingSource]) -> Scorer:
-        def listen(_: str, audio: Audio) -> Speech | UnusableAudio:
+        def listen(_: str, audio: Audio) -> Speech | str:
             try:
                 return analyse(audio, self.background.design)
             except UnusableAudio as error:
-                return error.with_traceback(None)  # which would keep the samples alive
+                return str(error)
 
         heard = dict(apply_to_audio(listen, -1, tests))
-        if unusable := [
-            f"{key} {error}" for key, error in heard.items() if not isinstance(error, Speech)
-        ]:
-            log.warning("rejected in every trial: %s", listing(unusable))
 
         def score(model: str, keys: Sequence[str]) -> Floats:
             voiceprint, scores = self.voiceprints.get(model), np.full(len(keys), REJECTED)
@@ -96,7 +98,7 @@ class EnrolledVoiceprints(Enrolled):
                 scores[[*usable]] = self.background.scores((voiceprint, a) for a in usable.values())
             return scores
 
-        return score
+        return Scorer(score, {k: a for k, a in heard.items() if not isinstance(a, Speech)})
 
     def write(self, output: Output) -> None:
         fields = {"method": METHOD, "num_models": len(self.voiceprints), "unmade": self.unmade}
@@ -124,12 +126,10 @@ def _analyse_take(design: Design, _: str, audio: Audio) -> Speech | str:
 
 
 def _enrol(
-    background: Background, task: tuple[str, Mapping[str, Speech | str]]
+    background: Background, takes: Mapping[str, Speech | str]
 ) -> tuple[Voiceprint | None, dict[str, str], dict[str, Ints]]:
     """The voiceprint, the problem of each take that it leaves out, and the others' boundaries."""
-    (model, takes), design = task, background.design
-    with concerning(model):
-        usable, problems = sort_takes(takes, background)
+    (usable, problems), design = sort_takes(takes, background), background.design
     if not usable:
         return None, problems, {}
     voiceprint, keys = Voiceprint.build(usable, design), [k for k in takes if k not in problems]
@@ -137,13 +137,15 @@ def _enrol(
     return voiceprint, problems, cuts
 
 
-def read_labelled_speech(data: DataDir, design: Design) -> tuple[list[Audio], list[Label]]:
-    """The usable recordings for training a background, each with its speaker and phrase."""
+def read_labelled_speech(
+    data: DataDir, design: Design, skipped: Skipped
+) -> tuple[list[Audio], list[Label], dict[str, str]]:
+    """The recordings that are fit to train a background, their labels, and the others' problems."""
 
     def read(_: str, audio: Audio) -> tuple[Audio, Speech | str]:
         return audio.downsampled(design.sample_rate), analyse_take(audio, design)
 
     labels = {k: Label(data.utt2spk[k], " ".join(words)) for k, words in data.transcripts().items()}
-    heard = dict(apply_to_audio(read, -1, recordings_of(data, labels)))
-    usable = screen({key: take for key, (_, take) in heard.items()}, labels, design)
-    return [heard[key][0] for key in usable], [labels[key] for key in usable]
+    heard = dict(skipped.sift(apply_to_audio(read, -1, recordings_of(data))))
+    usable, problems = screen({key: take for key, (_, take) in heard.items()}, labels, design)
+    return [heard[key][0] for key in usable], [labels[key] for key in usable], problems

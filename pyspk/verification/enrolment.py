@@ -57,12 +57,17 @@ def analyse_take(audio: Audio, design: Design) -> Speech | str:
     return speech
 
 
+def require_few_takes(count: int) -> None:
+    if count > MAX_TAKES:
+        raise InputError(
+            f"has {count} takes; a voiceprint holds at most {MAX_TAKES}. utt2model can group them"
+        )
+
+
 def sort_takes(
     takes: Mapping[str, Speech | str], background: Background
 ) -> tuple[list[Speech], dict[str, str]]:
     """The takes that make a sound voiceprint together, and the problem of each other one."""
-    if len(takes) > MAX_TAKES:
-        raise InputError(f"has {len(takes)} takes; a voiceprint holds at most {MAX_TAKES}")
     problems = {name: take for name, take in takes.items() if isinstance(take, str)}
     speech = {name: take for name, take in takes.items() if not isinstance(take, str)}
     alone = {name: Voiceprint.build([take], background.design) for name, take in speech.items()}
@@ -128,8 +133,11 @@ def is_copy(speech: Speech, voiceprint: Voiceprint, design: Design) -> bool:
 
 def screen(
     takes: Mapping[str, Speech | str], labels: Mapping[str, Label], design: Design
-) -> dict[str, Speech]:
-    """The takes that are fit to train or calibrate on. Copies would make true trials too easy."""
+) -> tuple[dict[str, Speech], dict[str, str]]:
+    """The takes that are fit to train or calibrate on, and the problem of each other one.
+
+    Copies would make true trials too easy.
+    """
     groups: dict[Label, dict[str, Speech]] = {}
     problems = {name: take for name, take in takes.items() if isinstance(take, str)}
     for name, take in takes.items():
@@ -140,4 +148,7 @@ def screen(
     if lines := [f"{name} {problem}" for name, problem in problems.items()]:
         log.debug("all that are left out: %s", ", ".join(lines))
         log.warning("left out %d takes: %s", len(lines), listing(lines))
-    return {n: take for n, take in takes.items() if n not in problems and isinstance(take, Speech)}
+    usable = {
+        n: take for n, take in takes.items() if n not in problems and isinstance(take, Speech)
+    }
+    return usable, problems

@@ -80,5 +80,5 @@ def _read_folder(folder: Path, design: Design) -> tuple[list[Label], list[Speech
             takes[name] = analyse_take(load(path, MAX_SECONDS), design)
         except InputError as error:
             takes[name] = f"is unreadable ({error})"
-    usable = screen(takes, labels, design)
+    usable, _ = screen(takes, labels, design)
     return [labels[name] for name in usable], list(usable.values())

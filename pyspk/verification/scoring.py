@@ -1,7 +1,7 @@
 """Scoring a list of trials, shared out by test recording so that each is read once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +12,7 @@ from pyspk.kaldi.data_dir import DataDir, group_by_value
 from pyspk.kaldi.data_tools import split_evenly
 from pyspk.kaldi.trials import TrialList
 from pyspk.parallel import Workers
+from pyspk.skipping import Fault
 from pyspk.verification.enrolled import Enrolled, Tests
 
 UTTERANCES_PER_PART = 400
@@ -24,7 +25,10 @@ class _Part:
     trials: Ints  # rows of (model, position in `keys`), with each model's together
 
 
-def score_trials(enrolled: Enrolled, data: DataDir, trials: TrialList, workers: Workers) -> Floats:
+def score_trials(
+    enrolled: Enrolled, data: DataDir, trials: TrialList, workers: Workers
+) -> tuple[Floats, dict[str, str | Fault]]:
+    """Each trial's score, and the problem of each utterance that could not be scored."""
     segments = data.segments()
     by_recording = group_by_value({key: segments[key].recording for key in trials.utterances})
     rounds = math.ceil(len(trials.utterances) / (UTTERANCES_PER_PART * workers.count))
@@ -38,16 +42,17 @@ def score_trials(enrolled: Enrolled, data: DataDir, trials: TrialList, workers: 
     parts = list(map(_Part, enrolled.tests(data, groups), groups, np.split(rows, cuts)))
     scores = np.empty(len(order))
     work = partial(_score_part, enrolled, trials.models)
-    scores[order] = np.concatenate(list(workers.map(work, parts, "scoring")))
-    return scores
+    by_part, problems = zip(*workers.map(work, parts, "scoring"), strict=True)
+    scores[order] = np.concatenate(by_part)
+    return scores, {key: problem for each in problems for key, problem in each.items()}
 
 
-def _score_part(enrolled: Enrolled, models: Sequence[str], part: _Part) -> Floats:
-    score = enrolled.scorer(part.tests)
+def _score_part(
+    enrolled: Enrolled, models: Sequence[str], part: _Part
+) -> tuple[Floats, Mapping[str, str | Fault]]:
+    score, problems = enrolled.scorer(part.tests)
     by_model = np.split(part.trials, np.flatnonzero(np.diff(part.trials[:, 0])) + 1)
-    return np.concatenate(
-        [
-            score(models[rows[0, 0]], [part.keys[k] for k in rows[:, 1].tolist()])
-            for rows in by_model
-        ]
-    )
+    scores = [
+        score(models[rows[0, 0]], [part.keys[k] for k in rows[:, 1].tolist()]) for rows in by_model
+    ]
+    return np.concatenate(scores), problems

@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import logging
 import os
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from pyspk.errors import InputError, concerning
 from pyspk.features.audio import Audio
 from pyspk.features.recordings import Recording, load, name_of
+from pyspk.kaldi.text import composed
 from pyspk.verification.background import Background
 from pyspk.verification.calibration import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE
 from pyspk.verification.enrolment import (
@@ -217,10 +217,9 @@ class Verifier:
 
 
 def _canonical(id: str) -> str:
-    """The same name can be typed as different code points, as accents are on macOS."""
     if not isinstance(id, str):
         raise InputError(f"an id is a string, not {type(id).__name__}")
-    return unicodedata.normalize("NFC", id)
+    return composed(id)
 
 
 def _analysed(takes: Iterable[Recording], background: Background) -> dict[str, Speech | str]:
