@@ -11,12 +11,17 @@ stop_stage=9
 nj=$(getconf _NPROCESSORS_ONLN)
 cmd=
 test_takes=
+pattern=
+skip_bad=
 
 usage="usage: ./run.sh [options]
 
   --corpus NAME      demo (synthetic, the default), asc (Arabic Speech Commands),
-                     an4 (spelt-out sentences), or fsdd (Free Spoken Digit Dataset)
+                     an4 (spelt-out sentences), fsdd (Free Spoken Digit Dataset),
+                     or folder (your own recordings; see docs/own-data.md)
   --corpus-dir DIR   a copy of the corpus; without it, stage 0 downloads or generates one
+  --pattern TEXT     how the files of a folder are named, as in '{speaker}_{phrase}_{take}'
+  --skip-bad true    go on without unusable recordings, and list them
   --work DIR         where data/ and exp/ go (default: the current directory)
   --config FILE      YAML that overrides conf/recipe.yaml and conf/<corpus>.yaml
   --stage N          the first stage to run
@@ -29,7 +34,8 @@ Stages: 0 corpus, 1 data, 2 features, 3 ICA, 4 acoustic models, 5 adaptation, 6 
 7 enrolment, 8 verification, 9 report. Stages 7 and 8 do not need 3 to 6. A step whose inputs
 and settings have not changed is skipped.
 
-Example: ./run.sh --corpus asc --corpus-dir ~/corpora/asc"
+Example: ./run.sh --corpus asc --corpus-dir ~/corpora/asc
+         ./run.sh --corpus folder --corpus-dir ~/recordings"
 
 fail() { echo "run.sh: $1" >&2; exit 2; }
 absolute() { case $1 in /* | "") echo "$1" ;; .) echo "$PWD" ;; *) echo "$PWD/$1" ;; esac; }
@@ -37,7 +43,8 @@ absolute() { case $1 in /* | "") echo "$1" ;; .) echo "$PWD" ;; *) echo "$PWD/$1
 while [ $# -gt 0 ]; do
   case $1 in
     -h | --help) echo "$usage"; exit 0 ;;
-    --corpus | --corpus-dir | --work | --config | --stage | --stop-stage | --nj | --cmd | --test-takes)
+    --corpus | --corpus-dir | --pattern | --skip-bad | --work | --config | --stage | --stop-stage | \
+      --nj | --cmd | --test-takes)
       [ -n "${2:-}" ] || fail "$1 needs a value"
       option=${1#--}
       printf -v "${option//-/_}" %s "$2"
@@ -51,7 +58,9 @@ done
 [ -z "$corpus_dir" ] || [ -d "$corpus_dir" ] || fail "--corpus-dir: no such directory: $corpus_dir"
 corpus_dir=$(absolute "$corpus_dir") work=$(absolute "$work") config=$(absolute "$config")
 
+called_from=$PWD
 cd "$(dirname "$0")"
+[ -f "conf/$corpus.yaml" ] || fail "--corpus: expected one of demo, asc, an4, fsdd, folder"
 [ -n "${PYSPK:-}" ] || utils/install.sh
 . ./path.sh
 . ./cmd.sh
@@ -67,23 +76,34 @@ python=("${PYSPK:-pyspk}" run --log-dir "$exp/log")
 # The YAML settings that this script uses, as local/stages.py assigns them.
 declare layout lexicon word_states sample_rate default_mfcc_config mfcc_config lpcc_config
 declare default_leaves default_gaussians leaves gaussians credit background
-declare recognises runs_paper runs_default verifies has_hypotheses has_scores
+declare skips_bad word_loop recognises runs_paper runs_default verifies has_hypotheses has_scores
 declare -a conditions all_conditions snrs folds adaptation_words verification_methods
-assignments=$("${PYSPK:-pyspk}" run local/stages.py --config "$config" --corpus-dir "$corpus_dir" \
-  --test-takes "$test_takes" "$corpus" "$stage" "$stop_stage" "$exp")
-eval "$assignments"
+configure() {
+  local assignments
+  assignments=$(PYSPK_LEDGER='' "${PYSPK:-pyspk}" run local/stages.py "$@" --config="$config" \
+    --corpus-dir="$corpus_dir" --test-takes="$test_takes" --pattern="$pattern" --skip-bad="$skip_bad" \
+    "$corpus" "$stage" "$stop_stage" "$data" "$exp")
+  eval "$assignments"
+}
+mkdir -p "$exp/.stages"
+exec 9>"$exp/.stages/lock" # so that a second run waits for this one
+configure
 settings=$exp/settings.json
 source_dir=${corpus_dir:-$data/corpus}
+lenient=("${jobs[@]}" --skip-bad "$skips_bad")
 
 # Reaching the next stage shows that the one before it finished, with these settings.
-unfinished=
+unset PYSPK_LEDGER
+ends() {
+  [ -n "${PYSPK_LEDGER:-}" ] || return 0
+  cp "$settings" "$PYSPK_LEDGER.new" && mv "$PYSPK_LEDGER.new" "$PYSPK_LEDGER.json" || exit 2
+  unset PYSPK_LEDGER
+}
 begins() {
-  mkdir -p "$exp/.stages"
-  if [ -n "$unfinished" ]; then cp "$settings" "$unfinished"; fi
-  unfinished=
+  ends
   [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] || return 1
-  unfinished=$exp/.stages/$1.json
-  rm -f "$unfinished"
+  export PYSPK_LEDGER=$exp/.stages/$1 # where each step says what it read and wrote
+  rm -rf "$PYSPK_LEDGER.json" "$PYSPK_LEDGER" && mkdir "$PYSPK_LEDGER" || exit 2
   echo "$(date +%T) Stage $1: $2"
 }
 subset() { utils/subset_data_dir.sh --utt-list "$lists/$1.list" "$2" "$3"; }
@@ -100,8 +120,13 @@ if begins 0 "get the corpus"; then
 fi
 
 if begins 1 "prepare data"; then
-  [ "$layout" = an4 ] && prepare=local/prepare_an4.py || prepare=local/prepare_data.py
-  "${python[@]}" "$prepare" "$settings" "$source_dir" "$data"
+  case $layout in an4 | folder) prepare=$layout ;; *) prepare=data ;; esac
+  "${python[@]}" "local/prepare_$prepare.py" --nj "$nj" --called-from "$called_from" \
+    "$settings" "$source_dir" "$data"
+  if [ "$layout" = folder ]; then
+    cat "$lists/summary.txt"
+    configure --planned # the recordings decide what can be run
+  fi
   utils/validate_data_dir.sh --no-feats "$data/clean"
   if $recognises; then
     if [ "$layout" = an4 ]; then
@@ -109,18 +134,19 @@ if begins 1 "prepare data"; then
       utils/prepare_lang.sh --num-nonsil-states 4 --position-dependent-phones true \
         "$lists/dict" "" "$lists/lang" "$data/lang"
       utils/format_lm.sh "$data/lang" "$lists/lm.arpa" "$lists/dict/lexicon.txt" "$data/lang_test"
-    elif [ -n "$lexicon" ]; then
-      utils/prepare_lang.sh "$lists/dict" "" "$lists/lang" "$data/lang"
-      utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
     else
-      utils/make_whole_word_dict.sh "$data/clean" "$lists/whole_words"
-      utils/prepare_lang.sh --num-nonsil-states "$word_states" \
-        "$lists/whole_words" "" "$lists/lang" "$data/lang"
-      utils/make_word_grammar.sh "$data/lang" "$data/lang_test"
+      dict=$lists/dict states=3
+      [ -n "$lexicon" ] || states=$word_states
+      if [ ! -f "$dict/lexicon.txt" ]; then
+        dict=$lists/whole_words
+        utils/make_whole_word_dict.sh "$data/clean" "$dict"
+      fi
+      utils/prepare_lang.sh --num-nonsil-states "$states" "$dict" "" "$lists/lang" "$data/lang"
+      utils/make_word_grammar.sh --loop "$word_loop" "$data/lang" "$data/lang_test"
     fi
     subset recognition "$data/clean" "$data/audio/recognition_clean"
   fi
-  if [ "$layout" != an4 ]; then
+  if [ -f "$lists/enroll.list" ]; then
     subset enroll "$data/clean" "$data/audio/enroll"
     subset verify "$data/clean" "$data/audio/verify_clean"
     if [ "$background" = held_out ]; then subset background "$data/clean" "$data/audio/background"; fi
@@ -130,7 +156,7 @@ if begins 1 "prepare data"; then
     [ "$condition" != clean ] || continue
     mix=(utils/add_noise.sh "${jobs[@]}" --snr="${snrs[i]}" --sample-frequency "$sample_rate")
     if [ -f "$lists/noise_$condition" ]; then mix+=(--noise "$(cat "$lists/noise_$condition")"); fi
-    if [ "$layout" != an4 ]; then "${mix[@]}" "$data/audio/verify_clean" "$data/audio/verify_$condition"; fi
+    if [ -f "$lists/enroll.list" ]; then "${mix[@]}" "$data/audio/verify_clean" "$data/audio/verify_$condition"; fi
     if $recognises; then "${mix[@]}" "$data/audio/recognition_clean" "$data/audio/recognition_$condition"; fi
   done
 fi
@@ -159,7 +185,7 @@ if begins 2 "compute features"; then
       done
     done
   fi
-  if [ "$layout" != an4 ]; then
+  if [ -f "$lists/enroll.list" ]; then
     subset enroll "$data/audio/enroll" "$data/lpcc/enroll"
     steps/make_lpcc.sh "${jobs[@]}" --lpcc-config "$lpcc_config" "$data/lpcc/enroll"
     for condition in "${conditions[@]}"; do
@@ -177,10 +203,10 @@ fi
 
 train_default() {
   local dir=$exp/$1 train=("$data/$1/vts/train" "$data/lang")
-  local sized=("${jobs[@]}" "$default_leaves" "$default_gaussians" "${train[@]}")
+  local sized=("${lenient[@]}" "$default_leaves" "$default_gaussians" "${train[@]}")
   # Each training step leaves its last alignment, so the next one can start from its directory.
-  steps/train_mono.sh "${jobs[@]}" --totgauss 600 "${train[@]}" "$dir/mono_vts"
-  steps/train_deltas.sh "${jobs[@]}" --num-iters 4 "$default_leaves" 0 "${train[@]}" "$dir/mono_vts" "$dir/deltas"
+  steps/train_mono.sh "${lenient[@]}" --totgauss 600 "${train[@]}" "$dir/mono_vts"
+  steps/train_deltas.sh "${lenient[@]}" --num-iters 4 "$default_leaves" 0 "${train[@]}" "$dir/mono_vts" "$dir/deltas"
   steps/train_lda_mllt.sh "${sized[@]}" "$dir/deltas" "$dir/lda_mllt"
   steps/train_sat.sh "${sized[@]}" "$dir/lda_mllt" "$dir/sat"
   utils/mkgraph.sh "$data/lang_test" "$dir/sat" "$dir/sat/graph"
@@ -188,9 +214,9 @@ train_default() {
 
 train_paper() {
   local dir=$exp/$1 train=("$data/$1/train" "$data/lang")
-  steps/train_mono.sh "${jobs[@]}" --totgauss 0 "${train[@]}" "$dir/mono"
-  steps/align_si.sh "${jobs[@]}" "${train[@]}" "$dir/mono" "$dir/mono_ali"
-  local triphones=("${jobs[@]}" "$leaves" "$gaussians" "${train[@]}" "$dir/mono_ali")
+  steps/train_mono.sh "${lenient[@]}" --totgauss 0 "${train[@]}" "$dir/mono"
+  steps/align_si.sh "${lenient[@]}" "${train[@]}" "$dir/mono" "$dir/mono_ali"
+  local triphones=("${lenient[@]}" "$leaves" "$gaussians" "${train[@]}" "$dir/mono_ali")
   steps/train_deltas.sh "${triphones[@]}" "$dir/tri_mfcc"
   steps/train_deltas.sh --ica-dir "$dir/ica" "${triphones[@]}" "$dir/tri_ica"
   # The paper's other reading: each training speaker through their own W_SD.
@@ -245,13 +271,17 @@ if $verifies && begins 8 "verify"; then
 fi
 
 if begins 9 "report"; then
-  report=(--note="$credit" --utt2spk "$data/clean/utt2spk")
+  report=(--utt2spk "$data/clean/utt2spk" ${credit:+"--note=$credit"})
+  if [ "$layout" = folder ]; then
+    while read -r line; do report+=(--note="$line"); done <"$lists/summary.txt"
+  fi
   if $has_hypotheses; then report+=(--text "$lists/test_text"); fi
   if $has_scores; then
-    for kind in impostor wrong_phrase; do report+=(--trials "$kind" "$lists/trials_$kind"); done
+    for file in "$lists"/trials_*; do report+=(--trials "${file##*/trials_}" "$file"); done
   fi
   steps/report.sh "${report[@]}" "$exp"
   echo
   cat "$exp/RESULTS.md"
   if [ "$corpus" = demo ]; then printf '\n%s\n' "$credit"; fi
 fi
+ends

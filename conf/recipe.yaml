@@ -6,9 +6,13 @@ download_url: ""  # of a zip archive; {commit} is filled in
 commit: ""
 
 # Stage 1: the protocol.
-layout: asc  # or fsdd, or an4
+layout: asc  # or fsdd, an4 or folder
+pattern: ""  # how a folder's files are named, as in "{speaker}_{phrase}_{take}"
+table: ""  # or its table of path, speaker and text, relative to it, if that is not found
+skip_bad: false  # go on without unusable recordings, and list them
 lexicon: ""  # without one, each word gets a whole-word model
 word_states: 10  # of such a model
+word_loop: false  # an utterance has any number of words, and not just one
 credit: ""  # opens the report
 sample_rate: 8000  # noise is added at this rate; keep it equal to that of the front ends
 conditions:  # enrolment and training are always clean

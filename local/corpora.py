@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyspk.errors import InputError, listing
+from pyspk.output import depend_on, is_present
 
 log = logging.getLogger("pyspk.recipe")
 
@@ -52,7 +53,12 @@ LAYOUTS = {"asc": ASC, "fsdd": FSDD}
 def find_recordings(corpus: Path, layout: Layout) -> dict[Recording, Path]:
     found: dict[Recording, Path] = {}
     strays = []
-    for path in sorted(corpus.resolve().glob(layout.files)):
+    for folder in [
+        corpus / layout.files.partition("/")[0],
+        *corpus.glob(str(Path(layout.files).parent)),
+    ]:
+        depend_on(folder)  # whose time changes when a file comes or goes
+    for path in sorted(corpus.glob(layout.files)):
         if not (match := re.fullmatch(rf"{layout.name}\.(?:wav|flac)", path.name, re.IGNORECASE)):
             strays.append(path)
             continue
@@ -73,6 +79,6 @@ def find_recordings(corpus: Path, layout: Layout) -> dict[Recording, Path]:
 def find_audio(directory: Path, name: str) -> Path:
     """`name` may lack its extension, which differs between copies of a corpus."""
     for extension in ("", ".wav", ".flac"):
-        if (path := directory.resolve() / f"{name}{extension}").is_file():
+        if is_present(path := directory.resolve() / f"{name}{extension}") and path.is_file():
             return path
     raise InputError(f"the recording {directory / name} does not exist")

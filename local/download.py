@@ -3,6 +3,7 @@
 import argparse
 import http.client
 import logging
+import shutil
 import tempfile
 import urllib.request
 import zipfile
@@ -60,6 +61,8 @@ def main() -> None:
     url = settings.download_url.replace("{commit}", settings.commit)
     log.info("downloading %s", url)
     args.out.parent.mkdir(parents=True, exist_ok=True)
+    for abandoned in args.out.parent.glob(".download-*"):  # by a run that was killed
+        shutil.rmtree(abandoned)
     with tempfile.TemporaryDirectory(prefix=".download-", dir=args.out.parent) as scratch:
         fetch(url, Path(scratch, "corpus.zip"))
         corpus = unpack(Path(scratch, "corpus.zip"), settings.commit, Path(scratch, "unpacked"))

@@ -43,8 +43,7 @@ def speaker_of(utterance: str) -> str:
     return utterance.partition("-")[0]
 
 
-def main() -> None:
-    preparation = Preparation(__doc__)
+def prepare(preparation: Preparation) -> None:
     corpus = preparation.corpus
     if not (corpus / "etc" / "an4.dic").is_file():
         raise InputError(f"{corpus} has no etc/an4.dic; give --corpus-dir, or start from --stage 0")
@@ -70,4 +69,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    Preparation(__doc__).run(prepare)

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from corpora import LAYOUTS, Recording, find_recordings
-from preparation import Preparation, id_list
+from preparation import Preparation, fold_files, id_list, trial_files
 from settings import NUM_FOLDS, Settings
 
 from pyspk.errors import InputError, listing
 from pyspk.kaldi.data_dir import DataContents
 from pyspk.kaldi.text import format_keyed, read_text
-from pyspk.kaldi.trials import Trial, format_trials
+from pyspk.kaldi.trials import Trial
 
 log = logging.getLogger("pyspk.recipe")
 
@@ -46,7 +46,7 @@ def recognition_files(
 ) -> dict[str, str]:
     if max(settings.all_adaptation_words) > len(words):
         raise InputError(f"adaptation_words goes past the corpus's {len(words)} words")
-    lists = {"recognition": grid(speakers, words, settings.recogniser_takes)}
+    files = {"recognition.list": utterance_list(grid(speakers, words, settings.recogniser_takes))}
     references: dict[str, str] = {}
     for fold in settings.folds:
         in_turn = speakers[fold : fold + 1]
@@ -56,15 +56,11 @@ def recognition_files(
         if not tested:
             raise InputError(f"folds: no speaker belongs to fold {fold}")
         trained = [speaker for speaker in speakers if speaker not in tested]
-        lists[f"fold{fold}/train"] = grid(trained, words, settings.training_takes)
-        lists[f"fold{fold}/test"] = tests = grid(tested, words, settings.recognition_takes)
-        lists[f"fold{fold}/held_out"] = tests + grid(tested, words, [settings.adaptation_take])
-        references |= {recording.id: recording.word for recording in tests}
-        for count in filter(None, settings.all_adaptation_words):
-            lists[f"fold{fold}/adapt{count}"] = grid(
-                tested, words[:count], [settings.adaptation_take]
-            )
-    files = {f"{name}.list": utterance_list(members) for name, members in lists.items()}
+        train = [r.id for r in grid(trained, words, settings.training_takes)]
+        adapting = [[r.id for r in grid([s], words, [settings.adaptation_take])] for s in tested]
+        tests = {r.id: r.word for r in grid(tested, words, settings.recognition_takes)}
+        files |= fold_files(fold, train, adapting, tests, settings.all_adaptation_words)
+        references |= tests
     if settings.lexicon:
         files["dict/lexicon.txt"] = read_text(Path(settings.lexicon))
     return files | {"test_text": format_keyed(references)}
@@ -86,14 +82,10 @@ def verification_files(
         "background.list": utterance_list(grid(background, words, settings.training_takes)),
         "enroll.list": utterance_list(grid(speakers, words, settings.enrolment_takes)),
         "verify.list": utterance_list(grid(speakers, words, takes)),
-        "trials": format_trials(sorted({*impostor, *wrong_phrase})),
-        "trials_impostor": format_trials(impostor),
-        "trials_wrong_phrase": format_trials(wrong_phrase),
-    }
+    } | trial_files({"impostor": impostor, "wrong_phrase": wrong_phrase})
 
 
-def main() -> None:
-    preparation = Preparation(__doc__)
+def prepare(preparation: Preparation) -> None:
     corpus, settings = preparation.corpus, preparation.settings
     found = find_recordings(corpus, LAYOUTS[settings.layout])
     speakers, words = sorted({r.speaker for r in found}), sorted({r.word for r in found})
@@ -111,4 +103,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    Preparation(__doc__).run(prepare)

@@ -69,6 +69,7 @@ def all_cells(settings: Settings) -> Iterator[Cell]:
 class Fold:
     data: Path
     exp: Path
+    skips_bad: bool
 
     def directory(self, step: str, cell: Cell) -> Path:
         """Unadapted, all the systems of a model are the same, and share one decode."""
@@ -81,7 +82,8 @@ class Fold:
     def adapt_command(self, cell: Cell) -> tuple[object, ...]:
         speech = self.data / cell.features / f"adapt{cell.words}_{cell.condition}"
         lang, out = self.data.parent / "lang", self.directory("adapt", cell)
-        return ("adapt", "--nj", 1, *cell.options, speech, lang, out.parent, out)
+        options = ("--skip-bad", "true") * self.skips_bad + cell.options
+        return ("adapt", "--nj", 1, *options, speech, lang, out.parent, out)
 
     def decode_command(self, cell: Cell) -> tuple[object, ...]:
         adaptation = ("--adapt-dir", self.directory("adapt", cell)) if cell.words else ()
@@ -120,7 +122,9 @@ def pool(cells: Sequence[Cell], folds: Sequence[Fold]) -> Mapping[Cell, Transcri
 def main() -> None:
     args = experiment_arguments(__doc__, ("adapt", "decode"))
     settings = Settings.load(args.settings)
-    folds = [Fold(args.data / name, args.exp / name) for name in settings.fold_names]
+    folds = [
+        Fold(args.data / name, args.exp / name, settings.skip_bad) for name in settings.fold_names
+    ]
     cells = list(all_cells(settings))
 
     if args.step == "adapt":

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -17,7 +17,8 @@ from pyspk.records import read_record
 from pyspk.verification.enrolled_voiceprints import METHOD
 from pyspk.verification.methods import METHODS
 
-CORPORA = ("demo", "asc", "an4", "fsdd")
+CORPORA = ("demo", "asc", "an4", "fsdd", "folder")
+PLAN = "plan.json"  # the settings that a user's own recordings decide
 NUM_FOLDS = 3
 MAX_TAKE = 99  # ids hold two digits
 
@@ -31,16 +32,31 @@ def expect(is_met: object, expectation: str, value: Any) -> Any:
     return value
 
 
+def require_known(name: object, known: Collection[str]) -> None:
+    if name not in known:
+        raise InputError(f"no setting {name}{suggestion(str(name).lower(), known)}")
+
+
 def text(value: Any) -> str:
     return expect(isinstance(value, str), "text", value)
+
+
+def switch(value: Any) -> bool:
+    return expect(isinstance(value, bool), "true or false", value)
 
 
 def whole(least: int) -> Parser:
     return lambda v: expect(type(v) is int and v >= least, f"a whole number from {least} up", v)
 
 
-def one_of(choices: Collection[object]) -> Parser:
-    return lambda value: expect(value in list(choices), f"one of {listing(choices)}", value)
+def one_of(choices: Collection[str]) -> Parser:
+    def parse(value: Any) -> str:
+        if value not in list(choices):
+            hint = suggestion(str(value), choices)
+            raise InputError(f"expected one of {listing(choices)}, not {value!r}{hint}")
+        return value
+
+    return parse
 
 
 def list_of(parse: Parser, least: int = 1) -> Parser:
@@ -65,8 +81,9 @@ def noise_conditions(value: Any) -> dict[str, dict[str, Any]]:
             re.fullmatch(r"(?!log$)[a-z]\w*", text(name), re.ASCII), "a name such as boiler15", name
         )
         if name != "clean":
-            is_known = isinstance(noise, dict) and noise.keys() <= {"snr", "noise"}
-            has_snr = is_known and type(noise.get("snr")) in (int, float)
+            for key in noise if isinstance(noise, dict) else ():
+                require_known(key, ("snr", "noise"))
+            has_snr = isinstance(noise, dict) and type(noise.get("snr")) in (int, float)
             expect(has_snr and math.isfinite(noise["snr"]), "{snr: DB, noise: FILE}", noise)
             text(noise.get("noise", ""))
     return value
@@ -78,7 +95,11 @@ class Settings:
 
     download_url: Annotated[str, text]
     commit: Annotated[str, text]
-    layout: Annotated[str, one_of((*LAYOUTS, "an4"))]
+    layout: Annotated[str, one_of((*LAYOUTS, "an4", "folder"))]
+    pattern: Annotated[str, text]
+    table: Annotated[str, text]
+    skip_bad: Annotated[bool, switch]
+    word_loop: Annotated[bool, switch]
     lexicon: Annotated[str, text]
     credit: Annotated[str, text]
     sample_rate: Annotated[int, whole(1)]
@@ -114,6 +135,10 @@ class Settings:
             raise InputError("AN4 has no repeated words: it serves the default recogniser alone")
         if self.layout == "an4" and (self.all_adaptation_words != [0] or not self.folds):
             raise InputError("AN4 keeps its own split, and adapts on no transcribed words")
+        if (self.pattern or self.table) and self.layout != "folder":
+            raise InputError("a pattern or a table needs --corpus folder")
+        if self.pattern and self.table:
+            raise InputError("give a pattern or a table, not both")
         if self.layout == "fsdd" and self.background == "held_out":
             raise InputError("a held-out background needs the numbered speakers of ASC")
         if self.folds and self.adaptation_take in self.recognition_takes:
@@ -161,32 +186,49 @@ class Settings:
 PARSERS = {name: kind.__metadata__[0] for name, kind in Settings.__annotations__.items()}
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """Of a name that is given twice, PyYAML would keep the last value without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [str(key.value) for key, _ in node.value]
+        for position, (key, _) in enumerate(node.value):
+            if names[position] in names[:position]:
+                raise InputError(f"line {key.start_mark.line + 1}: {key.value} is set twice")
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     content = read_text(path)
     with concerning(path):
         try:
-            values = yaml.safe_load(content) or {}
+            values = yaml.load(content, _StrictLoader) or {}
         except yaml.YAMLError as error:
             raise InputError(f"not valid YAML: {error}") from None
         expect(isinstance(values, dict), "lines of `name: value`", values)
         for name, value in values.items():
-            if name not in PARSERS:
-                raise InputError(f"no setting {name}{suggestion(str(name), PARSERS)}")
+            require_known(name, PARSERS)
             with concerning(name):
                 values[name] = PARSERS[name](value)
     return values
 
 
-def merged_settings(corpus: str, config: str, test_takes: str) -> Settings:
+def merged_settings(corpus: str, config: str, options: Mapping[str, str]) -> Settings:
+    """`options` are those of run.sh that stand for settings, and are empty if not given."""
     with concerning("--corpus"):
         one_of(CORPORA)(corpus)
-    values: dict[str, Any] = {}
-    for name in filter(None, ["conf/recipe.yaml", f"conf/{corpus}.yaml", config]):
-        values |= read_yaml(Path(name))
-    if test_takes:
+    asked = read_yaml(Path(config)) if config else {}
+    if options["test_takes"]:
         with concerning("--test-takes"):
-            expect(corpus != "an4", "a corpus with takes", corpus)
-            values["recognition_takes"] = values["verification_takes"] = takes(test_takes)
+            expect(corpus not in ("an4", "folder"), "a corpus with numbered takes", corpus)
+            asked["recognition_takes"] = asked["verification_takes"] = takes(options["test_takes"])
+    if options["skip_bad"]:
+        with concerning("--skip-bad"):
+            asked["skip_bad"] = one_of(("true", "false"))(options["skip_bad"]) == "true"
+    if options["pattern"]:
+        asked["pattern"] = options["pattern"]
+    if corpus == "folder" and (unused := [name for name in asked if "_take" in name]):
+        raise InputError(f"{config}: {listing(unused)} cannot be set: the folder's takes decide")
+    values = read_yaml(Path("conf/recipe.yaml")) | read_yaml(Path(f"conf/{corpus}.yaml")) | asked
     if missing := PARSERS.keys() - values.keys():
         raise InputError(f"conf/recipe.yaml lacks {listing(sorted(missing))}")
     return Settings(**values)

@@ -1,35 +1,40 @@
 """Starts a run: saves its settings, checks the stages that it skips, and prints shell variables.
 
-run.sh keeps a copy of the settings for each stage that it finishes. A skipped stage counts only
-if its copy agrees with this run in every setting that bears on it.
+For each stage that it finishes, run.sh keeps a copy of the settings and a ledger of the files. A
+skipped stage counts only if those files, and every setting that bears on it, are still the same.
 """
 
 import argparse
 import dataclasses
+import functools
 import logging
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from settings import Settings, merged_settings
+from settings import PLAN, Settings, merged_settings
 
+from pyspk import ledger
 from pyspk.errors import InputError, listing
-from pyspk.output import Output
+from pyspk.output import Output, lock
 from pyspk.records import format_record, read_record
 
 log = logging.getLogger("pyspk.recipe")
 
 BUILDS_ON = {2: 1, 3: 2, 4: 3, 5: 4, 6: 5, 7: 2, 8: 7, 9: 1}
 FIRST_USED_BY = {
-    1: "corpus_dir layout lexicon word_states sample_rate conditions further_conditions background "
-    "folds training_takes adaptation_take adaptation_words further_adaptation_words "
-    "recognition_systems recognition_takes enrolment_takes verification_takes",
+    1: "corpus_dir layout pattern table lexicon word_states word_loop sample_rate conditions "
+    "further_conditions background folds training_takes adaptation_take adaptation_words "
+    "further_adaptation_words recognition_systems recognition_takes enrolment_takes "
+    "verification_takes",
     2: "default_mfcc_config mfcc_config lpcc_config",
     4: "default_leaves default_gaussians leaves gaussians",
     5: "mllr_forms mllr_prior_frames",
     7: "verification_methods",
 }
 DECODING, VERIFICATION, REPORT = 6, 8, 9
+LOCK_DESCRIPTOR = 9  # run.sh keeps it open, and with it the lock, until all its steps have ended
 
 
 def lineage(stage: int) -> list[int]:
@@ -44,17 +49,46 @@ def applicable_stages(settings: Settings) -> set[int]:
 
 
 def finished_with(exp: Path, stage: int) -> dict[str, Any]:
+    """The settings as they were asked for, before any plan."""
     path = exp / ".stages" / f"{stage}.json"
-    return read_record(path, "run.sh") if path.exists() else {}
+    saved = read_record(path, "run.sh") if path.exists() else {}
+    return saved | saved.get("asked", {})
 
 
-def fault_of(stage: int, values: dict[str, Any], exp: Path) -> str | None:
+def fault_of(stage: int, asked: dict[str, Any], exp: Path) -> str | None:
     """Why the outputs of a skipped stage cannot be used, if there is a reason."""
     if not (earlier := finished_with(exp, stage)):
         return f"stage {stage} has not finished in {exp}"
     names = [name for step in lineage(stage) for name in FIRST_USED_BY.get(step, "").split()]
-    changed = [name for name in names if values[name] != earlier.get(name)]
-    return f"stage {stage} ran with other {listing(changed)}" if changed else None
+    if changed := [name for name in names if asked[name] != earlier.get(name, asked[name])]:
+        return f"stage {stage} ran with other {listing(changed)}"
+    change = ledger.what_changed(exp / ".stages" / str(stage))
+    return change and f"stage {stage} is out of date: {change}"
+
+
+def check_skipped_stages(
+    running: Collection[int], applicable: set[int], asked: dict[str, Any], exp: Path
+) -> dict[int, bool]:
+    """Returns whether each task's results may go into the report."""
+
+    @functools.cache
+    def advice(stage: int) -> str | None:
+        if stage in BUILDS_ON and (earlier := advice(BUILDS_ON[stage])):
+            return earlier
+        is_skipped = stage > 0 and stage in applicable and stage not in running
+        fault = is_skipped and fault_of(stage, asked, exp)
+        return f"{fault}; start from --stage {stage if stage > 1 else 0}" if fault else None
+
+    for stage in sorted(running):
+        if needed := advice(stage):
+            raise InputError(needed)
+    tasks = [stage for stage in (DECODING, VERIFICATION) if stage in applicable]
+    lacking = {stage: needed for stage in tasks if REPORT in running and (needed := advice(stage))}
+    if lacking and len(lacking) == len(tasks):
+        raise InputError(f"there is nothing to report: {lacking[min(lacking)]}")
+    for stage, needed in lacking.items():
+        log.warning("the report leaves out the results of stage %d, because %s", stage, needed)
+    return {stage: stage in tasks and stage not in lacking for stage in (DECODING, VERIFICATION)}
 
 
 def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
@@ -64,6 +98,8 @@ def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
     )
     scalars = {name: getattr(settings, name) for name in names.split()}
     flags = {
+        "skips_bad": settings.skip_bad,
+        "word_loop": settings.word_loop,
         "recognises": bool(settings.fold_names),
         "runs_paper": settings.runs("paper"),
         "runs_default": settings.runs("default"),
@@ -87,36 +123,36 @@ def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for option in ("--config", "--corpus-dir", "--test-takes"):
+    for option in ("--config", "--corpus-dir", "--test-takes", "--pattern", "--skip-bad"):
         parser.add_argument(option, default="")
+    parser.add_argument("--planned", action="store_true", help="stage 1 has just made its plan")
     parser.add_argument("corpus")
-    parser.add_argument("first", type=int)
-    parser.add_argument("last", type=int)
-    parser.add_argument("exp", type=Path)
+    for name, kind in (("first", int), ("last", int), ("data", Path), ("exp", Path)):
+        parser.add_argument(name, type=kind)
     args = parser.parse_args()
+    lock(LOCK_DESCRIPTOR, args.exp)
 
-    settings = merged_settings(args.corpus, args.config, args.test_takes)
-    values = dataclasses.asdict(settings)
-    # Only stage 1 reads the corpus, so later stages need not be told again where it was.
-    inherited = finished_with(args.exp, 1).get("corpus_dir", "") if args.first > 1 else ""
-    values["corpus_dir"] = str(Path(args.corpus_dir).resolve()) if args.corpus_dir else inherited
+    # Only stage 1 reads the corpus, so later stages need not be told again where and how it is.
+    inherited = finished_with(args.exp, 1) if args.first > 1 else {}
+    args.pattern = args.pattern or inherited.get("pattern", "")
+    settings = merged_settings(args.corpus, args.config, vars(args))
+    corpus_dir = args.corpus_dir and str(Path(args.corpus_dir).resolve())
+    asked = dataclasses.asdict(settings)
+    asked["corpus_dir"] = corpus_dir or inherited.get("corpus_dir", "")
+    if settings.layout == "folder" and args.first <= 1 and not corpus_dir:
+        raise InputError("--corpus folder needs --corpus-dir, the folder of your recordings")
 
+    plan_file = args.data / "local" / PLAN
+    is_planned = (args.planned or inherited) and plan_file.exists()
+    plan = read_record(plan_file, "stage 1") if is_planned else {}
+    settings = dataclasses.replace(settings, **plan)
     applicable = applicable_stages(settings)
     running = applicable & set(range(args.first, args.last + 1))
-    for stage in sorted(
-        {step for last in running for step in lineage(last)} & applicable - running
-    ):
-        if fault := fault_of(stage, values, args.exp):
-            raise InputError(f"{fault}; start from --stage {stage if stage > 1 else 0}")
-    reported = dict.fromkeys((DECODING, VERIFICATION), False)
-    for stage in sorted(reported.keys() & applicable):
-        fault = None if stage in running else fault_of(stage, values, args.exp)
-        reported[stage] = not fault
-        if fault and REPORT in running:
-            log.info("%s, so the report will leave it out", fault)
+    reported = check_skipped_stages(running, applicable, asked, args.exp)
 
     with Output(args.exp, "settings", {}) as output:
-        output.write("settings.json", format_record(values))
+        saved = asked | plan | {"asked": {name: asked[name] for name in plan}}
+        output.write("settings.json", format_record(saved))
     print(shell_assignments(settings, reported))
 
 

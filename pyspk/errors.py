@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable
 
 MAX_NAMES_SHOWN = 10
+WORKER_KILLED = "a worker was killed; if memory ran out, lower --nj"
 
 
 class InputError(Exception):

@@ -9,6 +9,7 @@ import fcntl
 import filecmp
 import functools
 import hashlib
+import itertools
 import json
 import logging
 import os
@@ -17,7 +18,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from pyspk import ledger
 from pyspk.errors import InputError
+from pyspk.ledger import FileState, file_state
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,7 @@ class Inputs:
     running: ClassVar["Inputs | None"] = None
 
     def __init__(self) -> None:
-        self.paths: dict[str, list[int] | None] = {}  # with the state of each when it was read
+        self.paths: dict[str, FileState] = {}  # with the state of each when it was read
         self.reusable = True
 
     def __enter__(self) -> Self:
@@ -49,9 +52,9 @@ class Inputs:
 
     def add(self, path: str) -> None:
         if path not in self.paths:
-            self.keep(path, _file_state(path))
+            self.keep(path, file_state(path))
 
-    def keep(self, path: str, state: list[int] | None) -> None:
+    def keep(self, path: str, state: FileState) -> None:
         self.paths.setdefault(path, state)
 
     def merge(self, other: "Inputs") -> None:
@@ -83,12 +86,17 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _file_state(path: str | Path) -> list[int] | None:
+def lock(descriptor: int, directory: Path) -> None:
+    """It lasts until the file is closed, so a run that is killed leaves none behind."""
     try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns, status.st_ino]
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        log.info("waiting for another run to finish with %s", directory)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    return first.exists() and filecmp.cmp(first, second, shallow=False)
 
 
 @functools.cache
@@ -103,6 +111,7 @@ class Output(Inputs):
     def __init__(self, directory: Path, step: str, settings: Mapping[str, object]) -> None:
         super().__init__()
         self.directory = Path(os.path.abspath(directory))
+        self.keeps_older_backups = False
         self._settings = {name: str(value) for name, value in settings.items()}
         self._records = self.directory / RECORD_DIRECTORY
         self._stamp = self._records / f"{step}.json"
@@ -115,7 +124,7 @@ class Output(Inputs):
     def __enter__(self) -> Self:
         self._records.mkdir(parents=True, exist_ok=True)
         self._lock = (self._records / "lock").open("w")
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        lock(self._lock.fileno(), self.directory)
         return super().__enter__()
 
     def __exit__(self, *failure: Any) -> None:
@@ -123,6 +132,8 @@ class Output(Inputs):
         try:
             if failure[0] is None and self._staged:
                 self._commit()
+            elif isinstance(error := failure[1], OSError) and error.errno and not error.filename:
+                error.filename = self.directory  # a failed write does not say where
         finally:
             for partial in self._staged.values():
                 partial.unlink(missing_ok=True)
@@ -132,10 +143,13 @@ class Output(Inputs):
         stamp = self._previous_stamp()
         if not stamp or self._unfinished.exists():
             return False
-        inputs = {path: _file_state(path) for path in stamp["inputs"]}
-        return stamp["fingerprint"] == self._fingerprint(inputs) and all(
-            _file_state(self.directory / name) == state for name, state in stamp["files"].items()
-        )
+        inputs = {path: file_state(path) for path in stamp["inputs"]}
+        if stamp["fingerprint"] != self._fingerprint(inputs) or any(
+            file_state(self.directory / name) != state for name, state in stamp["files"].items()
+        ):
+            return False
+        ledger.enter(digest(self._stamp), inputs, map(self.directory.joinpath, stamp["files"]))
+        return True
 
     def stage(self, name: str | Path) -> Path:
         """Returns the path to write to, in place of `directory / name`."""
@@ -163,8 +177,8 @@ class Output(Inputs):
         folder.mkdir(exist_ok=True)
         return folder
 
-    def keep(self, path: str, state: list[int] | None) -> None:
-        self.paths.setdefault(path, state)
+    def keep(self, path: str, state: FileState) -> None:
+        super().keep(path, state)
         directory = path.rpartition(os.sep)[0] or os.sep
         if directory not in self._checked_directories:
             self._checked_directories.add(directory)
@@ -172,7 +186,7 @@ class Output(Inputs):
                 if marker != self._unfinished:
                     raise InputError(f"{directory}: {marker.stem} did not finish; run it again")
 
-    def _fingerprint(self, inputs: Mapping[str, list[int] | None]) -> str:
+    def _fingerprint(self, inputs: Mapping[str, FileState]) -> str:
         place = [os.getcwd(), str(self.directory)]  # scp files may hold relative paths
         return digest([_program_digest(), place, self._settings, sorted(inputs.items())])
 
@@ -185,11 +199,7 @@ class Output(Inputs):
 
     def _commit(self) -> None:
         # An identical file is left alone, so that the results made from it stay current.
-        changed = [
-            final
-            for final, partial in self._staged.items()
-            if not (final.exists() and filecmp.cmp(final, partial, shallow=False))
-        ]
+        changed = [final for final, partial in self._staged.items() if not _is_same(final, partial)]
         self._unfinished.touch()
         self._remove_leftovers()
         if changed:
@@ -198,13 +208,14 @@ class Output(Inputs):
             self._staged[final].replace(final)
         self._write_stamp()
         self._unfinished.unlink()
+        ledger.enter(digest(self._stamp), self.paths, self._staged)
 
     def _remove_leftovers(self) -> None:
         """Deletes what this step wrote here last time and not now, unless it was edited since."""
         stamp = self._previous_stamp()
         for name in stamp.get("disposable", ()):
             path = self.directory / name
-            if path not in self._staged and _file_state(path) == stamp["files"][name]:
+            if path not in self._staged and file_state(path) == stamp["files"][name]:
                 path.unlink()
         ours = set(self._staged.values())
         for folder in {path.parent for path in ours if path.is_relative_to(self.directory)}:
@@ -217,7 +228,10 @@ class Output(Inputs):
             if not path.exists() or (path in self._staged and path not in changed):
                 continue
             backup.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, backup)
+            if self.keeps_older_backups and backup.exists() and not _is_same(path, backup):
+                names = (backup.with_name(f"{backup.name}.~{n}~") for n in itertools.count(1))
+                backup.rename(next(older for older in names if not older.exists()))
+            Path(shutil.copyfile(path, self._records / "backup")).replace(backup)
             if path not in self._staged:
                 path.unlink()
                 log.info("moved the outdated %s to %s", name, backup.parent)
@@ -229,7 +243,7 @@ class Output(Inputs):
             "version": STAMP_VERSION,
             "settings": self._settings,
             "fingerprint": self._fingerprint(self.paths) if self.reusable else None,
-            "files": {name: _file_state(path) for path, name in names.items()},
+            "files": {name: file_state(path) for path, name in names.items()},
             "disposable": [
                 name
                 for path, name in names.items()

@@ -33,17 +33,15 @@ class Workers:
         self, function: Callable[[Item], Result], items: Sequence[Item], label: str = ""
     ) -> Iterator[Result]:
         """The results in order. With a label, a terminal shows their progress."""
-        results = self.results(function, items)
+        count = min(self.count, len(items))
+        results = self.side_by_side(function, items, count) if count > 1 else map(function, items)
         return iter(progress(results, label, len(items))) if label else results
 
-    def results(
-        self, function: Callable[[Item], Result], items: Sequence[Item]
+    def side_by_side(
+        self, function: Callable[[Item], Result], items: Sequence[Item], count: int
     ) -> Iterator[Result]:
-        if (threads := min(self.count, len(items))) <= 1:
-            yield from map(function, items)
-            return
-        with ThreadPoolExecutor(threads) as pool:
-            yield from bounded_map(pool, function, items, threads)
+        with ThreadPoolExecutor(count) as pool:
+            yield from bounded_map(pool, function, items, count)
 
     def total(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
         """The sum of the results, to the same last bit however the work is shared out."""

@@ -15,6 +15,7 @@ from pathlib import Path
 from pyspk.cli.cluster import open_cluster
 from pyspk.cli.launcher import THIS_MACHINE, launcher_words
 from pyspk.cli.main import main
+from pyspk.cli.processes import end_with_parent
 from pyspk.errors import InputError
 from pyspk.parallel import progress, usable_cores
 
@@ -32,7 +33,7 @@ def run_commands(
             cluster = stack.enter_context(open_cluster(launcher, nj, 1, logs, logs.parent))
             outcomes = cluster.map(_run, lines)
         else:
-            pool = ProcessPoolExecutor(min(nj, usable_cores()))
+            pool = ProcessPoolExecutor(min(nj, usable_cores()), initializer=end_with_parent)
             stack.callback(pool.shutdown, cancel_futures=True)
             outcomes = pool.map(_run, lines)
         for line, (status, messages) in progress(

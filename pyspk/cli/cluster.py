@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pyspk import kernels
+from pyspk import kernels, ledger
 from pyspk.cli.command import Command
 from pyspk.cli.launcher import launch, plain_logs
 from pyspk.cli.logs import warnings_kept
@@ -133,7 +133,8 @@ def _job_script(folder: Path) -> str:
     passed = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(("NUMBA_", "OPENBLAS_", "MKL_")) or name.endswith("_THREADS")
+        if name.startswith(("NUMBA_", "OPENBLAS_", "MKL_", ledger.VARIABLE))
+        or name.endswith("_THREADS")
     }
     passed["PYTHONPATH"] = os.pathsep.join(sys.path)
     command = ["env", *map("=".join, passed.items()), sys.executable, "-P", "-m", "pyspk"]

@@ -14,10 +14,12 @@ from pyspk.features.provenance import describe
 from pyspk.kaldi import data_tools
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.table import read_locations
-from pyspk.kaldi.text import read_lines
-from pyspk.output import Output, depend_on_unknown
+from pyspk.kaldi.text import format_keyed, read_keyed, read_lines
+from pyspk.output import Output, depend_on_unknown, is_present
 
 log = logging.getLogger(__name__)
+
+DROPPED = "dropped"
 
 
 class ValidateDataDir(Command):
@@ -43,7 +45,7 @@ class ValidateDataDir(Command):
 class FixDataDir(Step):
     """Sorts a data directory, and drops utterances that some of its files lack.
 
-    Changed files are kept in data/.backup, and the log names each dropped utterance.
+    Changed files are kept in data/.backup, and data/dropped says why each utterance went.
 
     Example: utils/fix_data_dir.sh data/train
     """
@@ -57,13 +59,35 @@ class FixDataDir(Step):
     def run(self, args: Namespace, output: Output) -> str:
         depend_on_unknown()  # the user may have added a table
         contents, dropped = data_tools.repair(args.out, args.max_loss)
-        for utterance, reason in dropped.items():
-            log.debug("dropped %s: %s", utterance, reason)
         if dropped:
             log.warning("dropped %s", listing(f"{key} ({why})" for key, why in dropped.items()))
+            earlier = read_keyed(args.out / DROPPED) if is_present(args.out / DROPPED) else {}
+            output.write(DROPPED, format_keyed(dropped | earlier))
+            output.keep_as(DROPPED, DROPPED)
+        output.keeps_older_backups = True  # they may be the only copy of what the user typed
         contents.write(output)
         kept = len(contents.tables["utt2spk"])
         return f"kept {kept} of {kept + len(dropped)} utterances"
+
+
+class PrefixUtteranceIds(Step):
+    """Copies a data directory, with each utterance id preceded by its speaker id and a hyphen.
+
+    Ids such as 1_2 and 13_1 then sort as their speakers do, which Kaldi needs. Trials and
+    other lists need the new ids too.
+
+    Example: utils/prefix_utterance_ids.sh data/train data/train_sorted
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        arguments.add_directories(parser, "data", out="out-data")
+
+    def run(self, args: Namespace, output: Output) -> str:
+        depend_on_unknown()
+        require_new_directory(output, args.data)
+        data = DataDir(args.data)
+        data_tools.with_ids_by_speaker(data.contents()).write(output)
+        return f"{len(data.utt2spk)} utterances"
 
 
 class SplitData(Step):

@@ -21,7 +21,7 @@ from pyspk.cli.step import Step, require_new_directory
 from pyspk.errors import InputError, concerning, listing
 from pyspk.kaldi.arpa import read_arpa
 from pyspk.kaldi.data_dir import DataDir
-from pyspk.kaldi.dictionary import fst_files, lang_files, read_dictionary
+from pyspk.kaldi.dictionary import fst_files, lang_files, own_phone, read_dictionary
 from pyspk.kaldi.fst import EPSILON, Fst, read_fst
 from pyspk.kaldi.lang import read_lang
 from pyspk.kaldi.text import format_rows
@@ -81,8 +81,7 @@ class MakeWholeWordDict(Step):
         )
         if not words:
             raise InputError(f"{args.data}/text has no words")
-        # The prefix keeps a word from being taken for silence or for one of Kaldi's symbols.
-        output.write("lexicon.txt", format_rows([(word, f"w_{word}") for word in words]))
+        output.write("lexicon.txt", format_rows([(word, own_phone(word)) for word in words]))
         output.supersede(["lexicon.txt"])
         return f"{len(words)} words"
 

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _LOGGER = logging.getLogger("pyspk")
@@ -26,12 +26,14 @@ def console_log(label: str) -> Iterator[None]:
     handler.setLevel(logging.INFO)
     handler.setFormatter(_ConsoleFormatter(label))
     _LOGGER.setLevel(logging.DEBUG)
+    logging.raiseExceptions = False  # a full disk is reported once, by the step that it stops
     outer_handlers, _LOGGER.handlers = _LOGGER.handlers, [handler]
     try:
         yield
     finally:
         for ours in _LOGGER.handlers:
-            ours.close()
+            with suppress(OSError):
+                ours.close()
         _LOGGER.handlers = outer_handlers
 
 

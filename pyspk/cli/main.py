@@ -10,10 +10,11 @@ import shlex
 import sys
 import traceback
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 
 from pyspk.cli.command import Command
 from pyspk.cli.logs import console_log
-from pyspk.errors import InputError, suggestion
+from pyspk.errors import WORKER_KILLED, InputError, suggestion
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,8 @@ OBJECTS_BETWEEN_COLLECTIONS = 200_000
 # By module. A command's class is its name in CamelCase, and loads only when it is run.
 COMMANDS = {
     "voiceprints": "enroll verify identify list remove calibrate",
-    "data": "validate-data-dir fix-data-dir split-data subset-data-dir combine-data",
+    "data": "validate-data-dir fix-data-dir prefix-utterance-ids split-data subset-data-dir "
+    "combine-data",
     "features": "make-mfcc make-lpcc compute-cmvn-stats compute-vad-decision",
     "archives": "copy-feats",
     "derived_data": "add-noise trim-to-endpoints",
@@ -87,6 +89,10 @@ def _run(command: Command, arguments: Sequence[str]) -> int:
             log.error("%s", error)
         except OSError as error:
             log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        except MemoryError:
+            log.error("out of memory; lower --nj, or cut long recordings into shorter ones")
+        except BrokenExecutor:
+            log.error("%s", WORKER_KILLED)
         except Exception:
             log.exception("unexpected failure")
     return FAILURE

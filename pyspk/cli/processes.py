@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from pyspk.cli.logs import keep_warnings_off_handlers, warnings_kept
-from pyspk.errors import InputError
+from pyspk.errors import WORKER_KILLED, InputError
 from pyspk.output import Inputs
 from pyspk.parallel import Item, Result, Workers, bounded_map
 
@@ -32,12 +32,9 @@ class Processes(Workers):
     Held items stay with threads, which can change them in place.
     """
 
-    def results(
-        self, function: Callable[[Item], Result], items: Sequence[Item]
+    def side_by_side(
+        self, function: Callable[[Item], Result], items: Sequence[Item], count: int
     ) -> Iterator[Result]:
-        if (count := min(self.count, len(items))) <= 1:
-            yield from map(function, items)
-            return
         idle: SimpleQueue[Connection] = SimpleQueue()
         context = multiprocessing.get_context("fork")
         with ExitStack() as stack:
@@ -68,7 +65,7 @@ def _ask(idle: SimpleQueue[Connection], index: int) -> tuple[Any, Inputs, list[s
         worker.send(index)
         answer = worker.recv()
     except (EOFError, OSError):
-        answer = InputError("a worker was killed; if memory ran out, lower --nj")
+        answer = InputError(WORKER_KILLED)
     finally:
         idle.put(worker)
     if isinstance(answer, Exception):
@@ -78,7 +75,7 @@ def _ask(idle: SimpleQueue[Connection], index: int) -> tuple[Any, Inputs, list[s
 
 def _serve(function: Callable[[Any], Any], items: Sequence[Any], parent: Connection) -> None:
     keep_warnings_off_handlers()
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     with suppress(KeyboardInterrupt):
         while True:
             item = items[parent.recv()]
@@ -90,8 +87,12 @@ def _serve(function: Callable[[Any], Any], items: Sequence[Any], parent: Connect
                 parent.send(error)
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
     """An orphan would wait for work for ever, and keep the output directory locked."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -71,7 +71,7 @@ class ParallelStep(Step):
             logs = self.log_file(args).with_suffix("")
             opened = open_cluster(launcher, args.nj, args.num_threads, logs, output.scratch)
         else:
-            opened = nullcontext(_local_workers(min(args.nj * args.num_threads, usable_cores())))
+            opened = nullcontext(local_workers(args.nj * args.num_threads))
         with opened as workers:
             return self.share_out(args, output, workers)
 
@@ -100,7 +100,8 @@ class SkippingStep(ParallelStep):
         return f"{summary}; `{skipping.FILE_NAME}` lists {len(reasons)} more"
 
 
-def _local_workers(count: int) -> Workers:
+def local_workers(most: int) -> Workers:
+    count = min(most, usable_cores())
     if count == 1 or sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
         return Workers(count)
     from pyspk.cli.processes import Processes

@@ -1,5 +1,6 @@
 """Writing the report's tables as Markdown and as a web page."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 
@@ -15,15 +16,16 @@ th:first-child, td:first-child { text-align: left; }
 
 def as_markdown(title: str, notes: Sequence[str], tables: Sequence[Table]) -> str:
     """Columns are padded, so that the same text reads well in a terminal."""
-    blocks = [f"# {title}", *notes]
+    blocks = [f"# {_plain(title)}", *map(_plain, notes)]
     for table in tables:
-        widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+        header, *rows = ([*map(_plain, row)] for row in (table.header, *table.rows))
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
         lines = []
-        for name, *cells in (table.header, rule, *table.rows):
+        for name, *cells in (header, rule, *rows):
             padded = [name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]
             lines.append(f"| {' | '.join(padded)} |")
-        blocks += [f"## {table.title}", table.caption, "\n".join(lines)]
+        blocks += [f"## {_plain(table.title)}", _plain(table.caption), "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -35,6 +37,11 @@ def as_html(title: str, notes: Sequence[str], tables: Sequence[Table]) -> str:
         lines += [_elements("h2", table.title), _elements("p", table.caption)]
         lines += ["<table>", *(f"<tr>{row}</tr>" for row in rows), "</table>"]
     return "\n".join([*lines, "</html>", ""])
+
+
+def _plain(text: str) -> str:
+    """So that Markdown takes no id or transcript for a link, a tag or the end of a cell."""
+    return re.sub(r"[\\`*<\[|]", r"\\\g<0>", text)
 
 
 def _elements(tag: str, *texts: str) -> str:

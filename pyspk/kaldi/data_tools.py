@@ -48,14 +48,45 @@ def validate(data: DataDir, required: Sequence[str]) -> None:
     check_speaker_order(data.utt2spk)
 
 
-def check_speaker_order(utt2spk: Mapping[str, str]) -> None:
+def misordered(utt2spk: Mapping[str, str]) -> list[str]:
+    """Two lines that sort one way by utterance and the other way by speaker, if there are any."""
     for earlier, later in itertools.pairwise(sorted(utt2spk.items())):
         if earlier[1] > later[1]:
-            raise InputError(
-                "utt2spk sorts differently by utterance and by speaker, which Kaldi cannot use:\n"
-                f"  {' '.join(earlier)}\n  {' '.join(later)}\n"
-                "Begin each utterance id with its speaker id and a hyphen."
-            )
+            return [" ".join(earlier), " ".join(later)]
+    return []
+
+
+def check_speaker_order(utt2spk: Mapping[str, str]) -> None:
+    if lines := misordered(utt2spk):
+        raise InputError(
+            "utt2spk sorts differently by utterance and by speaker, which Kaldi cannot use:\n"
+            f"  {lines[0]}\n  {lines[1]}\n"
+            "Begin each utterance id with its speaker id and a hyphen; "
+            "utils/prefix_utterance_ids.sh makes a copy like that."
+        )
+
+
+def ids_by_speaker(utt2spk: Mapping[str, str]) -> dict[str, str]:
+    """For each utterance, a new id that sorts as its speaker does."""
+    # A hyphen would not do between `ann` and `ann-lee`, where only `!` sorts early enough.
+    for separator in "-!":
+        ids = {key: f"{speaker}{separator}{key}" for key, speaker in utt2spk.items()}
+        renamed = {ids[key]: speaker for key, speaker in utt2spk.items()}
+        if len(renamed) == len(ids) and not misordered(renamed):
+            return ids
+    raise InputError("no ids sort as these speakers do; take the `!` out of the speakers' ids")
+
+
+def with_ids_by_speaker(contents: DataContents) -> DataContents:
+    ids = ids_by_speaker(contents.tables["utt2spk"])
+    kinds = {"utterance"} if "segments" in contents.tables else {"utterance", "recording"}
+    tables = {
+        name: {ids[key]: value for key, value in table.items()}
+        if key_kind(name) in kinds
+        else table
+        for name, table in contents.tables.items()
+    }
+    return DataContents(tables, contents.files)
 
 
 def repair(directory: Path, max_loss: float) -> tuple[DataContents, dict[str, str]]:

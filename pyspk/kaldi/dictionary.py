@@ -45,6 +45,26 @@ class Dictionary:
         )
 
 
+def own_phone(word: str) -> str:
+    """The prefix keeps it from being taken for silence or for one of Kaldi's symbols."""
+    return f"w_{word}"
+
+
+def read_lexicon(path: Path) -> dict[Entry, int]:
+    """Each entry, with the number of its line."""
+    line_of: dict[Entry, int] = {}
+    for number, line in read_lines(path):
+        word, *phones = line.split()
+        if not phones:
+            raise InputError(f"{path}:{number}: {word} has no phones")
+        if word in ("<eps>", *RESERVED_WORDS) or any(p == "<eps>" or p[0] == "#" for p in phones):
+            raise InputError(f"{path}:{number}: uses a symbol that Kaldi reserves: {line}")
+        line_of.setdefault((word, tuple(phones)), number)
+    if not line_of:
+        raise InputError(f"{path} is empty")
+    return line_of
+
+
 def read_dictionary(directory: Path) -> Dictionary:
     """Only lexicon.txt is required: Kaldi's three phone lists default to what it implies."""
 
@@ -53,17 +73,7 @@ def read_dictionary(directory: Path) -> Dictionary:
         return [line.split() for _, line in read_lines(path)] if is_present(path) else default
 
     lexicon = directory / "lexicon.txt"
-    line_of: dict[Entry, int] = {}
-    for number, line in read_lines(lexicon):
-        word, *phones = line.split()
-        if not phones:
-            raise InputError(f"{lexicon}:{number}: {word} has no phones")
-        if word in ("<eps>", *RESERVED_WORDS) or any(p == "<eps>" or p[0] == "#" for p in phones):
-            raise InputError(f"{lexicon}:{number}: uses a symbol that Kaldi reserves: {line}")
-        line_of.setdefault((word, tuple(phones)), number)
-    if not line_of:
-        raise InputError(f"{lexicon} is empty")
-
+    line_of = read_lexicon(lexicon)
     silence_sets = phone_sets("silence_phones.txt", [[DEFAULT_SILENCE]])
     silences = _flat(silence_sets)
     used = {phone for _, phones in line_of for phone in phones}

@@ -67,7 +67,7 @@ class EnrolledPassphrases(Enrolled):
             prepared[key], _ = prepare_take(features, self.endpoint_threshold, silence)
             if len(prepared[key]) > MAX_TAKE_FRAMES:
                 prepared[key], problems[key] = prepared[key][:1], TOO_LONG
-            elif _is_flat(features):
+            elif "kind" in self.source and _is_flat(features):  # others may scale their energy
                 problems[key] = "holds no speech that stands out of its noise"
         takes = Utterances.stack(prepared)
         index_of = {key: index for index, key in enumerate(takes.keys)}

@@ -1,0 +1,196 @@
+"""Prepares a user's own recordings: finds them, hears each, and splits them for both tasks."""
+
+import dataclasses
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from folder_data_dir import from_data_dir, is_data_dir
+from folder_files import AUDIO_SUFFIXES, Found, Take, by_pattern, walk
+from folder_splits import grouped, model_ids, split_for_recognition, split_for_verification
+from folder_table import by_table, find_table
+from folder_words import Lexicon, choose_vocabulary, spelt_alike, unknown_words, users_lexicon
+from preparation import Preparation
+from settings import PLAN
+
+from pyspk import skipping
+from pyspk.cli.step import local_workers
+from pyspk.errors import InputError, listing
+from pyspk.features.audio import Audio
+from pyspk.features.audio_source import RecordingSource, map_audio
+from pyspk.kaldi.data_dir import DataContents
+from pyspk.output import digest, is_present
+from pyspk.records import format_record
+from pyspk.skipping import Fault, Skipped
+from pyspk.verification.speech import MAX_SECONDS
+
+log = logging.getLogger("pyspk.recipe")
+
+LEAST_SECONDS = 0.12  # a whole-word model has a state for each 10 ms of this
+FAINTEST_SAMPLE = 0.5  # lossy codecs do not give back exact zeros
+MOST_MISNAMED, FEW = 0.2, 3  # a share, and a number that is never too many
+LEFT_OUT = "left_out"
+
+
+class Heard(NamedTuple):
+    start: float  # seconds of digital silence lie before this, and after the end
+    end: float
+    is_trimmed: bool
+    rate: int
+    digest: str
+
+
+def hear(rate: int, key: str, audio: Audio) -> Heard:
+    audio.require_finite()
+    audio.downsampled(max(rate, audio.rate))
+    if not (sounding := np.abs(audio.samples) >= FAINTEST_SAMPLE).any():
+        raise InputError("is empty or silent")
+    first, end = int(sounding.argmax()), len(sounding) - int(sounding[::-1].argmax())
+    if end - first < LEAST_SECONDS * audio.rate:
+        raise InputError(f"has {1000 * (end - first) / audio.rate:.0f} ms of sound: too little")
+    content, is_trimmed = digest(audio.samples[first:end].tobytes()), end - first < len(sounding)
+    return Heard(first / audio.rate, end / audio.rate, is_trimmed, audio.rate, content)
+
+
+def find(preparation: Preparation) -> Found:
+    corpus, settings = preparation.corpus, preparation.settings
+    ours = [preparation.data.resolve(), preparation.exp.resolve()]
+    if any(corpus.is_relative_to(folder) for folder in ours):
+        raise InputError(f"{corpus} lies where this recipe writes; give another --work")
+    if not (settings.pattern or settings.table) and is_data_dir(corpus):
+        return from_data_dir(corpus, preparation.called_from)
+    files = list(walk(corpus, ours))
+    table = corpus / settings.table if settings.table else None
+    if not settings.pattern and (table := table or find_table(corpus, files)):
+        found = by_table(corpus, files, table)
+    else:
+        found = by_pattern(corpus, files, settings.pattern)
+        misnamed, total = len(found.left_out), len(found.left_out) + len(found.takes)
+        if misnamed > max(FEW, MOST_MISNAMED * total) and not settings.skip_bad:
+            raise InputError(
+                f"{misnamed} of {total} recordings would be left out: "
+                f"{listing(map(' '.join, sorted(found.left_out.items())))}. Mend the names or "
+                f"the --pattern, or give {skipping.OPTION} true to go on without them"
+            )
+    used = {take.entry for take in found.takes} | {str(table), str(corpus / "lexicon.txt")}
+    others = {str(path) for path in files if not AUDIO_SUFFIXES.search(path.name)} - used
+    strays = dict.fromkeys(others, "does not have the extension of an audio file")
+    return dataclasses.replace(found, left_out={**strays, **found.left_out})
+
+
+def examine(
+    takes: Sequence[Take], lexicon: Lexicon, preparation: Preparation, skipped: Skipped
+) -> dict[str, Heard]:
+    """Finds every fault now, and not one by one in the long stages."""
+    sources = [
+        RecordingSource(name, own[0].entry, {take.id: take.segment for take in own})
+        for name, own in grouped(takes, lambda take: take.segment.recording).items()
+    ]
+    work = partial(hear, preparation.settings.sample_rate)
+    results = dict(map_audio(work, sources, "reading", local_workers(preparation.nj)))
+    for take in takes:
+        result = results[take.id]
+        if isinstance(result, Fault):
+            if take.entry not in result.reason:
+                results[take.id] = Fault(f"{take.entry}: {result.reason}")
+        elif lexicon and (unknown := unknown_words(take.phrase, lexicon)):
+            results[take.id] = Fault(f"the lexicon lacks {listing(unknown)}")
+    return dict(skipped.sift(results.items()))
+
+
+def copies_among(takes: Sequence[Take], heard: Mapping[str, Heard]) -> dict[str, str]:
+    """A copy would be tested against itself. By its id, the reason to leave it out."""
+    originals: dict[tuple[str, str, str], Take] = {}
+    firsts = [originals.setdefault((t.speaker, t.phrase, heard[t.id].digest), t) for t in takes]
+    pairs = zip(takes, firsts, strict=True)
+    return {t.id: f"({t.entry}) is a copy of {first.id}" for t, first in pairs if t is not first}
+
+
+def data_directory(
+    takes: Sequence[Take], heard: Mapping[str, Heard], text: Mapping[str, str]
+) -> DataContents:
+    tables = {"utt2spk": {t.id: t.speaker for t in takes}, "utt2model": model_ids(takes)}
+    tables["text"] = dict(text)
+    if any(heard[t.id].is_trimmed or any(t.segment[1:]) or t.segment.channel == 0 for t in takes):
+        tables["segments"] = {t.id: t.segment.part(*heard[t.id][:2], digits=7) for t in takes}
+        tables["wav.scp"] = {take.segment.recording: take.entry for take in takes}
+    else:
+        tables["wav.scp"] = {take.id: take.entry for take in takes}
+    return DataContents(tables, {})
+
+
+def inventory(origin: str, takes: Sequence[Take], heard: Mapping[str, Heard]) -> str:
+    minutes = sum(heard[take.id].end - heard[take.id].start for take in takes) / 60
+    rates = sorted({heard[take.id].rate for take in takes})
+    speakers, phrases = sorted({t.speaker for t in takes}), sorted({t.phrase for t in takes} - {""})
+    counts = Counter((take.speaker, take.phrase) for take in takes).values()
+    quoted, extremes = [f"“{phrase[:40]}”" for phrase in phrases], {min(counts), max(counts)}
+    return (
+        f"Found {len(takes):,} recordings {origin}: {minutes:,.1f} minutes, "
+        f"at {listing(rates)} Hz. Speakers ({len(speakers)}): {listing(speakers)}. "
+        f"Phrases ({len(phrases):,}): {listing(quoted) or 'none'}. "
+        f"Takes of a phrase by one speaker: {' to '.join(map(str, sorted(extremes)))}."
+    )
+
+
+def prepare(preparation: Preparation) -> None:
+    settings, found = preparation.settings, find(preparation)
+    path = Path(settings.lexicon or preparation.corpus / "lexicon.txt")
+    lexicon = (
+        users_lexicon(path) if settings.folds and (settings.lexicon or is_present(path)) else {}
+    )
+    takes, respelt = spelt_alike(found.takes, lexicon)
+    if not takes:
+        raise InputError(f"no recording is left: {listing(map(' '.join, found.left_out.items()))}")
+    heard = examine(takes, lexicon, preparation, skipped := Skipped(settings.skip_bad))
+    copies = copies_among([take for take in takes if take.id in heard], heard)
+    takes = [take for take in takes if take.id in heard and take.id not in copies]
+
+    has_text = any(take.phrase for take in takes)
+    short = [t for t in takes if heard[t.id].end - heard[t.id].start <= MAX_SECONDS]
+    vocabulary = choose_vocabulary(takes, lexicon)
+    recognition = split_for_recognition(takes, vocabulary, settings)
+    verification = split_for_verification([t for t in short if t.phrase or not has_text], settings)
+
+    summary = [inventory(found.origin, takes, heard)]
+    if respelt:
+        summary.append(f"Spelt like the rest: {listing(map(' as '.join, respelt.items()))}.")
+    left_out = {
+        _printable(name.removeprefix(f"{preparation.corpus}/")): reason
+        for name, reason in sorted({**found.left_out, **copies, **skipped.reasons}.items())
+    }
+    lines = [f"{name}\t{' '.join(reason.split())}\n" for name, reason in left_out.items()]
+    if left_out:
+        where = preparation.data / "local" / LEFT_OUT
+        summary.append(f"Left out ({len(left_out):,}; {where} says why): {listing(left_out)}.")
+    if len(short) < len(takes):
+        summary.append(
+            f"Too long for a passphrase, at over {MAX_SECONDS} s: {len(takes) - len(short):,}."
+        )
+    summary += [recognition.summary, verification.summary]
+    if not (recognition.files or verification.files):
+        raise InputError("\n".join(["these recordings allow neither task.", *summary]))
+
+    files = {
+        PLAN: format_record({**recognition.settings, **verification.settings}),
+        LEFT_OUT: "".join(lines),
+        "summary.txt": "".join(f"{line}\n" for line in summary),
+    }
+    text = {
+        t.id: t.phrase if isinstance(vocabulary, str) else vocabulary.transcript(t) for t in takes
+    }
+    preparation.write(
+        {**files, **recognition.files, **verification.files}, data_directory(takes, heard, text)
+    )
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)
+
+
+if __name__ == "__main__":
+    Preparation(__doc__).run(prepare)

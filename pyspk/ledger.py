@@ -1,0 +1,43 @@
+"""What the steps of one stage read and wrote, by which a recipe tells that the stage is stale.
+
+Each step leaves an entry in the folder that $PYSPK_LEDGER names, if that is set.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+VARIABLE = "PYSPK_LEDGER"
+
+FileState = list[int] | None  # None where there is no such file
+
+
+def file_state(path: str | Path) -> FileState:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_ino]
+
+
+def enter(name: str, inputs: Mapping[str, FileState], outputs: Iterable[Path]) -> None:
+    if folder := os.environ.get(VARIABLE):
+        entry = {"inputs": inputs, "outputs": list(map(str, outputs))}
+        Path(folder, name).write_text(json.dumps(entry))
+
+
+def what_changed(folder: Path) -> str | None:
+    """An output that was edited does not count: the stages that read it will notice."""
+    states: dict[str, FileState] = {}
+    for path in sorted(folder.glob("*")):
+        entry = json.loads(path.read_bytes())
+        for name in entry["outputs"]:
+            if not os.path.exists(name):
+                return f"its output {name} is missing"
+        for name, state in entry["inputs"].items():
+            if name not in states:
+                states[name] = file_state(name)
+            if states[name] != state:
+                return f"its input {name} {'has changed' if states[name] else 'is missing'}"
+    return None
