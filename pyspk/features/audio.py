@@ -70,6 +70,8 @@ class Channels:
 
 def read_channels(path: str, max_seconds: float = math.inf) -> Channels:
     """Reading stops soon after `max_seconds`."""
+    if "\0" in path:
+        raise InputError(f"cannot read {path!r}: a file name cannot hold a NUL character")
     depend_on(path)
     try:
         # Opened here because libsndfile reports a missing file only as "System error".
