@@ -4,6 +4,7 @@ Both libsndfile and FFmpeg pass over a missing end in silence, so a file's frami
 """
 
 import io
+import itertools
 import logging
 import math
 import os
@@ -35,6 +36,7 @@ BLOCK_SAMPLES = 2**22  # the most that is allocated on the word of a compressed 
 MOST_STREAMED_BYTES = 2**32
 MOST_STRAY_BYTES = 1024  # after a WAV file's declared end; more are audio that it did not count
 LEAST_DERIVED_SIZE = 2**26  # sox scales a placeholder size when it resamples
+MOST_MISSING_SECONDS = 0.1  # by which an MP4's header and its packets may honestly disagree
 _WAV_HEADER = struct.Struct("<4s4x8sIHHI6xH")
 _TO_UNIT = np.float32(2**-15)
 # In libsndfile's notes on AIFF, AU, CAF and W64.
@@ -53,8 +55,8 @@ _FOR_FFMPEG = {
     "matroska": re.compile(rb"\x1aE\xdf\xa3"),
     # libsndfile guesses the length of an MP3 that has no Xing header, and stops there.
     "mp3": re.compile(rb"\0*\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]"),
-    # Streamed, with a length of 0. soundfile fails at the end of such a file.
-    "flac": re.compile(rb"fLaC.{18}\0\0\0\0", re.DOTALL),
+    # Streamed: a length of 0, or a placeholder and no MD5. soundfile fails at the end of these.
+    "flac": re.compile(rb"fLaC.{18}(\0{4}|[\x10-\xff]...\0{16})", re.DOTALL),
 }
 
 
@@ -257,7 +259,8 @@ def _read_whole(source: _Source, sound: "SoundFile") -> Floats:
     if found < wanted:
         raise source.cut_short(found, length, "samples")
     if kind == "NIST":
-        if (count := _SPHERE_COUNT.search(source.head[:1024])) and length < int(count[1]):
+        count = _SPHERE_COUNT.search(source.head[:1024])
+        if count and length < int(count[1]) and not _is_placeholder(int(count[1])):
             raise source.cut_short(length, int(count[1]), "samples")
     elif kind in ("AIFF", "AU", "CAF", "W64") and (sizes := _WRONG_SIZE.search(sound.extra_info)):
         declared, present = map(int, sizes.groups())
@@ -277,9 +280,9 @@ def _with_ffmpeg(source: _Source, container: str, **options: str) -> tuple[Float
         with opened() as media:
             if not media.streams.audio:
                 raise InputError(f"{source.name} holds no audio")
-            _check_packets(source, media, container)
+            count = _check_packets(source, media, container)
         with opened() as media:
-            return _decode_packets(source, media, container)
+            return _decode_packets(source, media, container, count)
     except (av.FFmpegError, ValueError, OSError) as error:
         cause = getattr(error, "strerror", None) or str(error)
     if container == "mov":
@@ -287,14 +290,17 @@ def _with_ffmpeg(source: _Source, container: str, **options: str) -> tuple[Float
     raise source.undecodable(f"it is cut short, damaged or of an unknown kind ({cause})")
 
 
-def _check_packets(source: _Source, media: "InputContainer", container: str) -> None:
-    """Measures the recording without decoding it, and sees that nothing is missing."""
+def _check_packets(source: _Source, media: "InputContainer", container: str) -> int | None:
+    """Measures the recording without decoding it, and sees that nothing is missing.
+
+    Returns the number of packets to decode, if it is not all.
+    """
     stream = media.streams.audio[0]
     if not (stream.codec_context and stream.rate and stream.channels and stream.time_base):
         raise source.undecodable("its codec is not known")
     channels, rate, tick = stream.channels, stream.rate, float(stream.time_base)
-    # An MP3's stated length may be a guess, and a film may outlast its sound.
-    if media.duration and container != "mp3" and len(media.streams) == 1:
+    # These formats' stated lengths may be guesses, and a film may outlast its sound.
+    if media.duration and container not in ("mp3", "flac") and len(media.streams) == 1:
         source.wanted(media.duration / 1e6 * rate, channels, rate)
     count, ticks, last = 0, 0, None
     for packet in media.demux(stream):
@@ -305,29 +311,38 @@ def _check_packets(source: _Source, media: "InputContainer", container: str) -> 
         count, ticks, last = count + 1, ticks + (packet.duration or 0), packet
         source.wanted(ticks * tick * rate, channels, rate)
         if ticks * tick > source.max_seconds + 1:
-            return
+            return None
     if container == "mov":
         _check_boxes(source)
+        # An edit list also leaves packets out, but it shortens the duration to match.
+        if count < stream.frames and ((stream.duration or 0) - ticks) * tick > MOST_MISSING_SECONDS:
+            raise source.cut_short(count, stream.frames, "frames")
     elif container == "matroska":
         _check_elements(source)
     elif container == "mp3" and last:
         xing = _XING_COUNT.match(source.head)
         if xing and count + 1 < int.from_bytes(xing[1]):  # some count the header's own frame
             raise source.cut_short(count, int.from_bytes(xing[1]), "frames")
-        _, kind, speed = bytes(last)[:3].ljust(3)
+        sync, kind, speed = bytes(last)[:3].ljust(3)
+        if sync != 0xFF:  # padding, or a kind of tag that FFmpeg does not know
+            return count - 1
         kilobits = _MP3_KILOBITS[kind >> 3 & 1][speed >> 4] if kind & 6 == 2 else 0
         if last.size < math.floor(125 * kilobits * (last.duration or 0) * tick):
             raise source.damaged("its last frame is incomplete")
+    return None
 
 
-def _decode_packets(source: _Source, media: "InputContainer", container: str) -> tuple[Floats, int]:
+def _decode_packets(
+    source: _Source, media: "InputContainer", container: str, count: int | None
+) -> tuple[Floats, int]:
     import av
 
     stream, to_floats = media.streams.audio[0], av.AudioResampler("flt")
     if container == "flac":
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
     pieces, length, rate = [], 0, 0
-    for frame in media.decode(stream):
+    packets = itertools.islice(media.demux(stream), count)
+    for frame in (frame for packet in packets for frame in packet.decode()):
         pieces += [
             part.to_ndarray().reshape(part.samples, -1) for part in to_floats.resample(frame)
         ]
