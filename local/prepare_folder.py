@@ -22,6 +22,7 @@ from pyspk.cli.step import local_workers
 from pyspk.errors import InputError, listing
 from pyspk.features.audio import Audio
 from pyspk.features.audio_source import RecordingSource, map_audio
+from pyspk.features.padding import without_padding
 from pyspk.kaldi.data_dir import DataContents
 from pyspk.output import digest, is_present
 from pyspk.records import format_record
@@ -31,7 +32,6 @@ from pyspk.verification.speech import MAX_SECONDS
 log = logging.getLogger("pyspk.recipe")
 
 LEAST_SECONDS = 0.12  # a whole-word model has a state for each 10 ms of this
-FAINTEST_SAMPLE = 0.5  # lossy codecs do not give back exact zeros
 MOST_MISNAMED, FEW = 0.2, 3  # a share, and a number that is never too many
 LEFT_OUT = "left_out"
 
@@ -46,13 +46,16 @@ class Heard(NamedTuple):
 
 def hear(rate: int, key: str, audio: Audio) -> Heard:
     audio.require_finite()
-    audio.downsampled(max(rate, audio.rate))
-    if not (sounding := np.abs(audio.samples) >= FAINTEST_SAMPLE).any():
+    audio.require_rate(rate)
+    first, end, _ = without_padding(audio).indices(len(audio.samples))
+    if first == end or not np.ptp(audio.samples):
         raise InputError("is empty or silent")
-    first, end = int(sounding.argmax()), len(sounding) - int(sounding[::-1].argmax())
     if end - first < LEAST_SECONDS * audio.rate:
         raise InputError(f"has {1000 * (end - first) / audio.rate:.0f} ms of sound: too little")
-    content, is_trimmed = digest(audio.samples[first:end].tobytes()), end - first < len(sounding)
+    content, is_trimmed = (
+        digest(audio.samples[first:end].tobytes()),
+        end - first < len(audio.samples),
+    )
     return Heard(first / audio.rate, end / audio.rate, is_trimmed, audio.rate, content)
 
 

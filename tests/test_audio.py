@@ -253,8 +253,7 @@ def test_an_m4a_index_that_loses_frames_is_an_error():
         from_a_file(m4a[:place] + b"\xff" + m4a[place + 1 :])
 
 
-def test_ends_that_may_be_whole_are_read_with_a_warning(caplog, monkeypatch):
-    monkeypatch.setattr(codecs.log, "handlers", [caplog.handler])
+def test_ends_that_may_be_whole_are_read_with_a_warning(caplog):
     opus, vorbis = (ENCODERS[name](np.tile(CLEAN, 3)) for name in ("opus", "vorbis"))
     assert len(from_a_file(opus[: opus.rindex(b"OggS")]).samples) > len(CLEAN)
     assert "x.bin may be cut short" in caplog.text

@@ -33,9 +33,12 @@ class Audio:
         if not is_finite(self.samples):
             raise InputError("holds samples that are NaN or infinite")
 
-    def downsampled(self, rate: int) -> "Audio":
+    def require_rate(self, rate: int) -> None:
         if self.rate < rate:
             raise InputError(f"sampled at {self.rate} Hz, below the {rate} Hz that is needed")
+
+    def downsampled(self, rate: int) -> "Audio":
+        self.require_rate(rate)
         return self.resampled(rate)
 
     def cut(self, segment: Segment) -> "Audio":

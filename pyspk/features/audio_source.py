@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from pyspk.errors import InputError, concerning
 from pyspk.features.audio import Audio, Channels, decode_channels, read_channels
+from pyspk.features.codecs import MOST_STREAMED_BYTES
 from pyspk.kaldi.data_dir import DataDir, Segment
 from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
 from pyspk.kaldi.stream import Reader
@@ -21,7 +22,6 @@ Result = TypeVar("Result")
 
 MAX_UTTERANCES_PER_TASK = 128
 MIN_TASKS_PER_WORKER = 25
-MOST_PIPED_BYTES = 2**32  # all that a WAV file can hold
 
 
 class RecordingSource(NamedTuple):
@@ -31,7 +31,7 @@ class RecordingSource(NamedTuple):
 
     def read(self) -> Channels:
         if is_pipe(self.entry):
-            with run_pipe(self.entry, MOST_PIPED_BYTES) as output:
+            with run_pipe(self.entry, MOST_STREAMED_BYTES) as output:
                 return decode_channels(output, f"the output of `{self.entry}`", is_piped=True)
         archive, offset = split_offset(self.entry)
         if archive == self.entry or os.path.exists(self.entry):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pyspk.errors import InputError
 from pyspk.features.audio import Audio, decode_channels, read_channels
-from pyspk.features.codecs import require_within_limits
+from pyspk.features.audio_file import require_within_limits
 
 # A file, the content of one, or samples with their rate.
 Recording = str | os.PathLike[str] | bytes | tuple[NDArray[Any], int]

@@ -10,6 +10,7 @@ from pyspk.arrays import Bools, Floats
 from pyspk.errors import InputError
 from pyspk.features.audio import Audio
 from pyspk.features.mfcc import mel_energies
+from pyspk.features.padding import without_padding
 from pyspk.verification.design import EDGE_FRAMES, Design
 
 MAX_SECONDS = 30
@@ -26,12 +27,6 @@ SYLLABLE_HEIGHT = 0.35  # of the peak
 LONGEST_CLOSURE = 25  # frames of quiet between a burst and the syllable that it belongs to
 LOW_BANDS = 3  # up to 200 Hz
 CONTEXT_FRAMES = 30  # kept on each side, for the search to place the ends and for the noise
-LEAST_PADDING = 0.1  # seconds of digital silence, unless it is all zeros
-BLOCKS_PER_SECOND = 200  # in which the edge of padding is looked for
-# Digital silence varies by less than half a 16-bit step, or than this share of the peak.
-SILENT_SHARE, LEAST_16_BIT_PEAK = 3e-5, 100
-SMEAR_BLOCKS = 30  # a lossy codec spreads a faint copy of the sound so far into padding
-SMEAR_UNDER_NOISE, SMEAR_UNDER_PEAK = 0.15, 0.005  # in amplitude
 
 
 class UnusableAudio(InputError):
@@ -96,40 +91,12 @@ def _band_energies(audio: Audio, design: Design) -> tuple[Floats, int]:
         raise UnusableAudio("too_long", f"is longer than {MAX_SECONDS} s")
     if not np.isfinite(audio.samples).all():
         raise UnusableAudio("no_speech", "holds samples that are NaN or infinite")
-    options, samples, start = design.front_end, audio.samples, 0
-    if len(samples):
-        start = _padding(samples, audio.rate)
-        samples = samples[start : len(samples) - _padding(samples[::-1], audio.rate)]
+    options, kept = design.front_end, without_padding(audio)
+    samples = audio.samples[kept]
     if np.count_nonzero(samples) * 1000 < audio.rate * 2 * design.frame_length:
         raise UnusableAudio("no_speech", "is silent or empty")
     scaled = Audio(samples / np.abs(samples).max(), audio.rate)
-    return mel_energies(scaled, options) + np.float32(1e-10), round(start * 100 / audio.rate)
-
-
-def _padding(samples: Floats, rate: int) -> int:
-    """The length of the digital silence at the start, which would be taken for the noise.
-
-    Zeros come back as a constant from A-law, and as tiny values from a lossy codec.
-    """
-    least, block = max(int(LEAST_PADDING * rate), 1), max(rate // BLOCKS_PER_SECOND, 1)
-    zeros, peak = int((samples != 0).argmax()), np.abs(samples).max()
-    # Samples may also come on a scale of 1, where there are no steps to go by.
-    silent = max(SILENT_SHARE * peak, 0.5 if peak > LEAST_16_BIT_PEAK else 0)
-    if samples[:least].std() > silent:
-        return zeros
-    start = int((samples != samples[0]).argmax())
-    start = start if start >= least else zeros
-    rest = samples[start:]
-    levels = rest[: len(rest) // block * block].reshape(-1, block).std(axis=1)
-    sounding = np.flatnonzero(levels > silent)
-    if not len(sounding) or rest[: block // 4 + 2].std() > silent:  # a clean edge
-        return start
-    levels = levels[sounding[0] : sounding[-1] + 1]
-    margin = min(SMEAR_BLOCKS, len(levels) // 3)
-    noise = np.quantile(levels[margin : len(levels) - margin], NOISE_SHARE)
-    faint = min(SMEAR_UNDER_NOISE * noise, SMEAR_UNDER_PEAK * levels.max())
-    edge = block * int(sounding[0] + (levels > faint).argmax())
-    return start + edge + int((np.abs(rest[edge : edge + block] - rest[0]) > faint).argmax())
+    return mel_energies(scaled, options) + np.float32(1e-10), round(kept.start * 100 / audio.rate)
 
 
 def _smoothed(values: Floats) -> Floats:
