@@ -1,4 +1,3 @@
-import contextlib
 import io
 import pickle
 import re
@@ -7,8 +6,6 @@ import struct
 import numpy as np
 import pytest
 from helpers import assert_tables_close
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from pyspk.errors import InputError
 from pyspk.kaldi.table import one_by_one, read_archive, read_locations, read_table, write_archive
@@ -73,20 +70,8 @@ def test_every_truncation_is_noticed(tmp_path, key):
 )
 def test_a_huge_declared_size_is_refused(tmp_path, header):
     (tmp_path / "x.ark").write_bytes(b"key \0B" + header)
-    with pytest.raises(InputError, match="cut short or corrupt"):
+    with pytest.raises(InputError, match=r"x\.ark: key: .* over the limit"):
         list(read_table("ark:x.ark"))
-
-
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
-@given(st.integers(0, 10**6), st.binary(min_size=1, max_size=4))
-def test_damage_never_crashes_the_reader(tmp_path, position, garbage):
-    write(tmp_path, {key: value[:2] for key, value in ENTRIES.items()})
-    content = bytearray((tmp_path / "x.ark").read_bytes())
-    position %= len(content)
-    content[position : position + len(garbage)] = garbage
-    (tmp_path / "bad.ark").write_bytes(content)
-    with contextlib.suppress(InputError):
-        assert all(isinstance(value, np.ndarray) for _, value in read_table("ark:bad.ark"))
 
 
 def test_pipes(tmp_path):

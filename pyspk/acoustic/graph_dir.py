@@ -31,7 +31,7 @@ class GraphDir:
         if not is_present(directory / "HCLG.fst"):
             raise InputError(f"{directory} has no HCLG.fst; utils/mkgraph.sh makes one")
         if is_present(directory / RECORD):
-            record = read_record(directory / RECORD, "utils/mkgraph.sh", "states", "graph")
+            record = read_record(directory / RECORD, "utils/mkgraph.sh", states=str, graph=str)
             # The record says nothing about a graph that Kaldi has since put in place of ours.
             is_other = record["states"] != model_dir.states_digest()
             if is_other and record["graph"] == digest(read_bytes(directory / "HCLG.fst")):
@@ -46,7 +46,7 @@ class GraphDir:
         lexicon: dict[int, list[Pronunciation]] = {}
         for row in read_integers(directory / LEXICON) if is_present(directory / LEXICON) else ():
             lexicon.setdefault(row[0], []).append(tuple(row[2:]))
-        fst = read_fst(directory / "HCLG.fst")
+        fst = read_fst(directory / "HCLG.fst", word_penalty)
         with concerning(directory):
             if not np.isin(fst.arcs["olabel"], list(words)).all():
                 raise InputError("the graph has words that words.txt lacks")

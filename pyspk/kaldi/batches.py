@@ -11,11 +11,10 @@ import numpy as np
 from pyspk import kernels
 from pyspk.arrays import Floats, Ints, Utterances, is_finite
 from pyspk.errors import InputError, concerning
-from pyspk.kaldi.stream import Buffer, Reader
+from pyspk.kaldi.stream import MAX_TOKEN_BYTES, MAX_VALUES, Buffer, MappedFile, Reader, count_values
 from pyspk.kaldi.table import (
     Encoded,
     Guard,
-    MappedFile,
     open_archive,
     open_table,
     read_entries,
@@ -108,13 +107,15 @@ def in_batches(entries: Iterable[tuple[str, Floats]]) -> Iterator[Utterances]:
 def encode_batch(batch: Utterances, compresses: bool = False) -> Encoded:
     keys = list(batch.keys)
     joined = " ".join(keys) + " "
-    if joined.split() != keys or not is_finite(batch.frames) or not batch.lengths.all():
+    is_short = 4 * max(map(len, keys), default=0) <= MAX_TOKEN_BYTES
+    has_plain_keys = is_short and joined.isprintable() and joined.split() == keys
+    fits = batch.frames.size <= MAX_VALUES and batch.lengths.all()
+    if not (has_plain_keys and fits and is_finite(batch.frames)):
         for key, matrix in batch.items():
             require_key(key)
-            if not (matrix.size and is_finite(matrix)):
-                raise InputError(
-                    f"{key}: refusing to write a matrix that is empty, NaN or infinite"
-                )
+            with concerning(key):
+                if not (count_values(matrix.shape) and is_finite(matrix)):
+                    raise InputError("refusing to write a matrix that is empty, NaN or infinite")
     data, starts = kernels.write_matrices(
         _bytes_of(joined.encode(errors="surrogateescape")), batch.frames, batch.offsets, compresses
     )
@@ -124,7 +125,8 @@ def encode_batch(batch: Utterances, compresses: bool = False) -> Encoded:
 def _alone(key: str, matrix: Floats) -> Utterances:
     if matrix.ndim != 2 or not matrix.size:
         raise InputError(f"the features of {key} are empty, or not a matrix")
-    return Utterances.stack({key: matrix})
+    with np.errstate(all="ignore"):  # too large a double becomes infinite, which callers refuse
+        return Utterances.stack({key: matrix})
 
 
 def _bytes_of(buffer: Buffer) -> Ints:

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyspk.arrays import Floats, Ints, offsets_of
-from pyspk.errors import InputError, concerning
-from pyspk.kaldi.stream import Reader
-from pyspk.output import read_bytes
+from pyspk.errors import InputError
+from pyspk.kaldi.stream import Reader, open_object
 
 EPSILON = 0
 ARC = np.dtype([("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4"), ("target", "<i4")])
 ArcRow = tuple[int, int, int, float, int]  # the source state, then the fields of ARC
+
+MAX_FALLING_ARCS = 1000  # a path of epsilons whose cost falls for longer is taken for a cycle
+ROUNDING = 1e-3  # can make a cycle gain, in the decoder, whose costs add up to just 0
 
 _MAGIC = 2125659606
 _HEADER = "<iiQqqq"  # version, flags, properties, start, states, arcs
@@ -73,10 +75,12 @@ def format_fst(fst: Fst) -> str:
     return "".join(lines)
 
 
-def read_fst(path: Path) -> Fst:
-    """Reads the vector and const types, which are the two that Kaldi's scripts write."""
-    reader = Reader(read_bytes(path))
-    with concerning(path):
+def read_fst(path: Path, word_penalty: float | None = None) -> Fst:
+    """Reads the vector and const types, which are the two that Kaldi's scripts write.
+
+    It is a grammar, unless it has the `word_penalty` with which it will be searched.
+    """
+    with open_object(path) as reader:
         if reader.unpack("<i") != (_MAGIC,):
             raise InputError("not a binary OpenFst file")
         fst_type, arc_type = (reader.take(*reader.unpack("<i")) for _ in range(2))
@@ -94,6 +98,8 @@ def read_fst(path: Path) -> Fst:
             reader.take(-reader.position % boundary)
             arcs = reader.raw_array(ARC, num_arcs)
             fst = Fst(start, offsets_of(states["arcs"]), arcs, states["final"].copy())
+            if (states["first"] != fst.first_arc[:-1]).any():
+                raise InputError("corrupt: the states' arcs are out of order")
         else:
             fst = _read_vector_states(reader, start, num_states)
         # The search kernel trusts these.
@@ -102,7 +108,26 @@ def read_fst(path: Path) -> Fst:
             raise InputError("corrupt: an arc leads to a state that does not exist")
         if not (np.r_[fst.arcs["cost"], fst.final_cost] > -np.inf).all():
             raise InputError("corrupt: a cost is NaN or minus infinity")
+        _require_no_negative_cycle(fst, word_penalty)
         return fst
+
+
+def _require_no_negative_cycle(fst: Fst, word_penalty: float | None) -> None:
+    """Among a grammar's arcs that have no word, or a graph's that take no frame. Bellman-Ford."""
+    silent = np.flatnonzero(fst.arcs["olabel" if word_penalty is None else "ilabel"] == EPSILON)
+    arcs = fst.arcs.take(silent)
+    costs = arcs["cost"] + (word_penalty or 0.0) * (arcs["olabel"] != EPSILON)
+    if not (costs < 0).any():
+        return
+    costs = np.clip(costs - ROUNDING * (costs < 0), -1e8, 1e4)  # or one could drown the others
+    sources, least = np.searchsorted(fst.first_arc, silent, "right") - 1, np.zeros(fst.num_states)
+    for _ in range(min(len(arcs), MAX_FALLING_ARCS) + 1):
+        offered = least[sources] + costs
+        if (offered >= least[arcs["target"]]).all():
+            return
+        np.minimum.at(least, arcs["target"], offered)
+    cause = f" with the word penalty {word_penalty:g}" if word_penalty else ""
+    raise InputError(f"a cycle of epsilon arcs has a negative cost{cause}, so no path is the best")
 
 
 def _skip_symbols(reader: Reader) -> None:

@@ -13,6 +13,8 @@ from pyspk.errors import InputError
 from pyspk.kaldi.stream import BINARY_MARK, Reader, encode, open_object
 from pyspk.kaldi.transitions import Transitions
 
+LARGEST = 1e25  # parameter, so that what the kernels are given fits in 32 bits
+
 
 @dataclass(frozen=True)
 class Mixtures:
@@ -76,8 +78,6 @@ def read_model(path: Path) -> AcousticModel:
         used = transitions.pdf[1:]
         if not len(used) or used.min() < 0 or used.max() >= len(pdfs):
             raise InputError(f"the transitions do not fit the model's {len(pdfs)} pdfs")
-        if not np.isfinite(transitions.log_probs).all():
-            raise InputError("holds a number that is NaN or infinite")
         return AcousticModel(transitions, _joined(pdfs))
 
 
@@ -115,12 +115,14 @@ def _joined(pdfs: list[tuple[Floats, Floats, Floats]]) -> Mixtures:
     weights, scaled_means, precisions = (
         np.concatenate(parts, dtype=np.float64) for parts in zip(*pdfs, strict=True)
     )
-    if not all(np.isfinite(part).all() for part in (weights, scaled_means, precisions)):
-        raise InputError("holds a number that is NaN or infinite")
     if weights.min() <= 0 or precisions.min() <= 0:
         raise InputError("holds a weight or a variance that is not positive")
+    means, variances = scaled_means / precisions, 1 / precisions
+    extremes = weights.max(), precisions.max(), variances.max(), means.max(), -means.min()
+    if not np.max(extremes) < LARGEST:
+        raise InputError("holds a number that is NaN or infinite, or far too large")
     starts = offsets_of([len(pdf[0]) for pdf in pdfs])
-    return Mixtures(weights, scaled_means / precisions, 1 / precisions, starts)
+    return Mixtures(weights, means, variances, starts)
 
 
 def _read_pdf(reader: Reader, dim: int | None = None) -> tuple[Floats, Floats, Floats]:

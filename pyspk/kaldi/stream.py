@@ -3,28 +3,36 @@
 Both the binary and the text form are read. The binary form is written.
 """
 
+import io
+import math
 import mmap
+import os
 import re
 import struct
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pyspk.arrays import Floats, Ints
 from pyspk.errors import InputError, concerning
-from pyspk.output import read_bytes
+from pyspk.kaldi.pipes import spooled
+from pyspk.output import depend_on
 
 Buffer = bytes | mmap.mmap
 Number = TypeVar("Number", int, float)
 
 BINARY_MARK = b"\0B"
-_TOKEN = re.compile(rb"\s*(\S+)[ \t]?")
+MAX_VALUES = 2**28  # in one matrix or vector
+MAX_TEXT_BYTES = 2**28  # of one matrix or vector that is written as text
+MAX_TOKEN_BYTES = 4096  # keys are tokens too
+_TOKEN = re.compile(rb"\s*([^\0- ]{1,%d})(?:[ \t]|(?!\S))" % MAX_TOKEN_BYTES)
 _SPACE = re.compile(rb"\s*")
-_BRACKETED = re.compile(rb"\s*\[([^\]]*)\]")
+_BRACKETED = re.compile(rb"\s*\[([^\]\0]{0,%d})\]" % MAX_TEXT_BYTES)
 _PRECISIONS = {"F": np.float32, "D": np.float64}
 
 
@@ -33,6 +41,42 @@ def parse_number(kind: Callable[[Any], Number], word: str | bytes) -> Number:
         return kind(word)
     except ValueError:
         raise InputError(f"expected a number, found {word[:40]!r}") from None
+
+
+def parse_integer(word: str | bytes) -> int:
+    if not -(2**31) <= (value := parse_number(int, word)) < 2**31:
+        raise InputError("holds an integer that does not fit in 32 bits")
+    return value
+
+
+def count_values(shape: Sequence[int]) -> int:
+    """Of a matrix or vector, which is refused if it is over the limit."""
+    count = math.prod(shape)
+    if 0 < count <= MAX_VALUES and shape[0] > 0:
+        return count
+    if min(shape) < 0:
+        raise InputError(f"corrupt: declares the size {list(shape)}")
+    if max(count, *shape) > MAX_VALUES:
+        size = " x ".join(map(str, shape))
+        raise InputError(f"the size {size} is over the limit of {MAX_VALUES:,} values")
+    return 0
+
+
+class MappedFile(mmap.mmap):
+    descriptor: int  # for reading it in the plain way too
+
+
+def buffer_of(file: BinaryIO) -> Buffer:
+    """All of a file, which this closes. However large it is, it takes little memory."""
+    with file:
+        if isinstance(file, io.BytesIO):
+            return file.getvalue()
+        if not os.fstat(file.fileno()).st_size:  # as for a named pipe, which cannot be mapped
+            return buffer_of(spooled(file))
+        mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapped.descriptor = os.dup(file.fileno())
+    weakref.finalize(mapped, os.close, mapped.descriptor)
+    return mapped
 
 
 class Reader:
@@ -70,9 +114,14 @@ class Reader:
     def token(self) -> str:
         match = _TOKEN.match(self.buffer, self.position)
         if not match:
-            raise InputError("cut short: the data ends too early")
+            if self.at_end():
+                raise InputError("cut short: the data ends too early")
+            raise InputError(
+                f"corrupt at byte {self.position}: expected a key or a word, of at most "
+                f"{MAX_TOKEN_BYTES} bytes and without control characters; found {self.peek(20)!r}"
+            )
         self.position = match.end()
-        return match[1].decode(errors="backslashreplace")
+        return match[1].decode(errors="surrogateescape")
 
     def expect(self, *accepted: str) -> str:
         token = self.token()
@@ -82,7 +131,7 @@ class Reader:
 
     def integer(self) -> int:
         if not self.binary:
-            return parse_number(int, self.token())
+            return parse_integer(self.token())
         size, value = self.unpack("<bi")
         if abs(size) != 4:  # Kaldi negates the size of unsigned types
             raise InputError("corrupt: expected a 4-byte integer")
@@ -95,8 +144,8 @@ class Reader:
 
     def integers(self) -> list[int]:
         if self.binary:
-            return self.raw_array(np.int32, self.integer()).tolist()
-        return [parse_number(int, word) for word in self._bracketed().split()]
+            return self.raw_array(np.int32, count_values([self.integer()])).tolist()
+        return [parse_integer(word) for word in self._bracketed().split()]
 
     def array(self) -> Floats:
         """A vector or an uncompressed matrix."""
@@ -104,22 +153,26 @@ class Reader:
             return self._text_array()
         precision, kind = tuple(self.expect("FM", "FV", "DM", "DV"))
         shape = [self.integer() for _ in range(2 if kind == "M" else 1)]
-        if min(shape) < 0:
-            raise InputError(f"corrupt: declares the size {shape}")
-        count = shape[0] * shape[1] if kind == "M" else shape[0]
-        return self.raw_array(_PRECISIONS[precision], count).reshape(shape)
+        return self.raw_array(_PRECISIONS[precision], count_values(shape)).reshape(shape)
 
     def _bracketed(self) -> bytes:
         match = _BRACKETED.match(self.buffer, self.position)
         if not match:
-            raise InputError(f"expected numbers between [ and ], found {self.peek(20)!r}")
+            raise InputError(
+                f"expected numbers between [ and ], at most {MAX_TEXT_BYTES >> 20} MiB of text; "
+                f"found {self.peek(20)!r}"
+            )
         self.position = match.end()
         return match[1]
 
     def _text_array(self) -> Floats:
         body = self._bracketed()
-        lines = [line.split() for line in body.splitlines() if line.strip()]
-        rows = [[parse_number(float, word) for word in line] for line in lines]
+        lines = (line.split() for line in body.splitlines() if line.strip())
+        try:
+            with np.errstate(over="raise"):
+                rows = [np.array([parse_number(float, w) for w in line], "f") for line in lines]
+        except FloatingPointError:
+            raise InputError("holds a number that does not fit in 32 bits") from None
         if len({len(row) for row in rows}) > 1:
             raise InputError("the rows of a matrix differ in length")
         matrix = np.array(rows, np.float32)
@@ -129,9 +182,11 @@ class Reader:
 @contextmanager
 def open_object(path: Path) -> Iterator[Reader]:
     """A reader for a file that holds one object, such as a model or a tree."""
-    reader = Reader(read_bytes(path))
+    depend_on(path)
+    reader = Reader(buffer_of(path.open("rb")))
     reader.begin_object()
-    with concerning(path):
+    # Callers refuse NaN and infinity, but even converting those would give a warning first.
+    with concerning(path), np.errstate(all="ignore"):
         yield reader
 
 
@@ -144,7 +199,7 @@ def encode(*items: str | int | float | bytes | Floats) -> bytes:
     parts = []
     for item in items:
         if isinstance(item, str):
-            parts.append(item.encode() + b" ")
+            parts.append(item.encode(errors="surrogateescape") + b" ")
         elif isinstance(item, int):
             parts.append(struct.pack("<bi", 4, item))
         elif isinstance(item, float):
@@ -152,6 +207,7 @@ def encode(*items: str | int | float | bytes | Floats) -> bytes:
         elif isinstance(item, bytes):
             parts.append(item)
         else:
+            count_values(item.shape)
             if not np.isfinite(item).all():
                 raise InputError("refusing to write values that are NaN or infinite")
             precision = "D" if item.dtype == np.float64 else "F"

@@ -9,12 +9,10 @@ import hashlib
 import io
 import itertools
 import logging
-import mmap
 import os
 import re
 import struct
 import sys
-import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -27,10 +25,21 @@ from numpy.typing import NDArray
 from pyspk import kernels
 from pyspk.arrays import Floats, Ints
 from pyspk.errors import InputError, concerning
-from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset
-from pyspk.kaldi.stream import BINARY_MARK, Buffer, Reader, encode, parse_number
+from pyspk.kaldi.pipes import is_pipe, run_pipe, split_offset, spooled
+from pyspk.kaldi.stream import (
+    BINARY_MARK,
+    MAX_TEXT_BYTES,
+    MAX_TOKEN_BYTES,
+    Buffer,
+    Reader,
+    buffer_of,
+    count_values,
+    encode,
+    open_object,
+    parse_integer,
+)
 from pyspk.kaldi.text import decode_text, numbered_lines, parse_keyed, read_text
-from pyspk.output import Output, depend_on, depend_on_unknown, read_bytes
+from pyspk.output import Output, depend_on, depend_on_unknown
 
 log = logging.getLogger(__name__)
 
@@ -39,18 +48,19 @@ Guard = Callable[[], AbstractContextManager[None]]
 
 OPEN_ARCHIVES = 32
 GZIP_BUFFER = 2**16
+MAX_UNPACKED_BYTES = 2**32  # of a .gz archive
 CHECKSUM_DIGITS = 12
 ROWS_PAST_END_ALLOWED = 3  # as in Kaldi, whose ranges often come from rounded times
-_RANGE = re.compile(r"(.+)\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\]")
+_SPAN = r"(\d{1,18}:\d{1,18}|:)"
+_RANGE = re.compile(rf"(.+)\[{_SPAN}(?:,{_SPAN})?\]")
+_KEY = re.compile(r"[^\0- \s]+")
+# It must follow a space, or a stale offset that met a newline would give an empty vector.
+_LINE_OF_INTEGERS = re.compile(rb"(?<!\S)[-+\d \t\r]{0,%d}\n" % MAX_TEXT_BYTES)
 _INTEGERS_MARK, _INTEGERS_HEADER = BINARY_MARK + b"\x04", struct.Struct("<3si")
 _SIZED_INTEGER = np.dtype([("size", "i1"), ("value", "<i4")])
 # For each compressed format: bytes of header for each column, and bytes for each value.
 _COMPRESSED_SIZES = {"CM": (8, 1), "CM2": (0, 2), "CM3": (0, 1)}
 _OTHER_OPTIONS = {"b", "t", "s", "ns", "cs", "ncs", "o", "no", "bg", "p", "np"}
-
-
-class MappedFile(mmap.mmap):
-    descriptor: int  # for reading it in the plain way too
 
 
 class Encoded(NamedTuple):
@@ -82,19 +92,34 @@ def open_table(specifier: str) -> tuple[Reader | dict[str, str], str, Guard]:
     reader, tolerate = _reader_of(name.strip()), _warning if "p" in options else nullcontext
     if kind == {"ark"}:
         return reader, name, tolerate
+    if reader.buffer.find(b"\0", reader.position) >= 0:
+        raise InputError(f"{name}: not text, as an scp file is; an archive is read with ark:")
     text = decode_text(reader.buffer[reader.position :], Path(name))
     return parse_keyed(numbered_lines(io.StringIO(text, None)), name), name, tolerate
 
 
 def read_archive(path: Path) -> Iterator[Entry]:
-    return read_entries(Reader(open_archive(str(path))), path)
+    """One in which no key may appear twice."""
+    return _each_once(read_entries(Reader(open_archive(str(path))), path), path)
 
 
 def read_by_job(directory: Path, pattern: str) -> dict[str, NDArray[Any]]:
     """The archives that a step wrote with `num_jobs` jobs, such as `ali.{}.gz`."""
     with concerning(directory / "num_jobs"):
-        jobs = range(1, parse_number(int, read_text(directory / "num_jobs")) + 1)
-    return dict(entry for job in jobs for entry in read_archive(directory / pattern.format(job)))
+        if (count := parse_integer(read_text(directory / "num_jobs"))) < 1:
+            raise InputError("expected 1 or more")
+    paths = (directory / pattern.format(job) for job in range(1, count + 1))
+    entries = itertools.chain.from_iterable(map(read_archive, paths))
+    return dict(_each_once(entries, directory / pattern.format("*")))
+
+
+def _each_once(entries: Iterable[Entry], source: object) -> Iterator[Entry]:
+    seen = set()
+    for entry in entries:
+        if entry[0] in seen:
+            raise InputError(f"{source}: {entry[0]} appears twice")
+        seen.add(entry[0])
+        yield entry
 
 
 def read_locations(
@@ -113,10 +138,9 @@ def read_locations(
 
 
 def read_matrix(path: Path) -> Floats:
-    reader = Reader(read_bytes(path))
-    with concerning(path):
-        matrix = _read_value(reader)
-        if matrix.ndim != 2 or not np.isfinite(matrix).all():
+    with open_object(path) as reader:
+        matrix = _read_value(Reader(reader.buffer))
+        if matrix.ndim != 2 or not matrix.size or not np.isfinite(matrix).all():
             raise InputError("expected a matrix of finite numbers")
         return matrix.astype(np.float64)
 
@@ -126,25 +150,27 @@ def encode_matrix(matrix: Floats) -> bytes:
 
 
 def require_key(key: str) -> None:
-    if key.split() != [key]:
-        raise InputError(f"the key {key!r} is empty or holds white space")
+    if not _KEY.fullmatch(key):
+        raise InputError(f"the key {key!r} is empty, or holds white space or control characters")
+    if len(key.encode(errors="surrogateescape")) > MAX_TOKEN_BYTES:
+        raise InputError(f"the key {key[:40]}... is over the limit of {MAX_TOKEN_BYTES} bytes")
 
 
 def encode_entry(key: str, value: NDArray[Any]) -> bytes:
     require_key(key)
-    if value.dtype.kind == "i":
-        return key.encode() + b" " + _encode_integers(value)
     with concerning(key):
+        if value.dtype.kind == "i":
+            return encode(key, _encode_integers(value))
         return encode(key, BINARY_MARK, value)
 
 
 def one_by_one(entries: Iterable[Entry]) -> Iterator[Encoded]:
     for key, value in entries:
-        yield Encoded([key], encode_entry(key, value), [len(key.encode()) + 1])
+        yield Encoded([key], encode_entry(key, value), [len(encode(key))])
 
 
-def decode_archive(content: bytes) -> dict[str, NDArray[Any]]:
-    return dict(read_entries(Reader(content), "the archive"))
+def decode_archive(content: Buffer) -> dict[str, NDArray[Any]]:
+    return dict(_each_once(read_entries(Reader(content), "the archive"), "the archive"))
 
 
 def write_archive(output: Output, name: str | Path, entries: Iterable[Entry]) -> None:
@@ -180,29 +206,31 @@ def write_indexed_archive(
 
 
 def open_archive(name: str) -> Buffer:
+    if "\0" in name:
+        raise InputError(f"cannot read {name!r}: a name cannot hold a NUL character")
     depend_on(name)
     try:
-        if name.endswith(".gz"):
-            return gzip.decompress(Path(name).read_bytes())
-        if os.path.getsize(name) == 0:  # as it is for a named pipe, which cannot be mapped
-            return Path(name).read_bytes()
-        with open(name, "rb") as file:
-            mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
-            mapped.descriptor = os.dup(file.fileno())
-        weakref.finalize(mapped, os.close, mapped.descriptor)
-        return mapped
+        with open(name, "rb") as file, concerning(name):
+            if not name.endswith(".gz"):
+                return buffer_of(file)
+            if not file.peek(1):  # which gzip would take for an empty archive
+                raise InputError("cut short: the file is empty")
+            return buffer_of(spooled(gzip.GzipFile(fileobj=file), MAX_UNPACKED_BYTES))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from None
 
 
 def _reader_of(name: str, opened: Callable[[str], Buffer] = open_archive) -> Reader:
-    if is_pipe(name):
-        return Reader(run_pipe(name).read())
+    if is_pipe(name) and "\0" not in name:
+        return Reader(buffer_of(run_pipe(name)))
     if name in ("-", ""):
         depend_on_unknown()
-        return Reader(sys.stdin.buffer.read())
+        return Reader(buffer_of(spooled(sys.stdin.buffer)))
     file_name, offset = split_offset(name)
-    return Reader(opened(file_name), offset)
+    buffer = opened(file_name)
+    if offset and offset >= len(buffer):
+        raise InputError(f"{file_name} is cut short: it has nothing at byte {offset}")
+    return Reader(buffer, offset)
 
 
 @contextmanager
@@ -216,7 +244,10 @@ def _warning() -> Iterator[None]:
 def read_entries(reader: Reader, source: object, guard: Guard = nullcontext) -> Iterator[Entry]:
     with guard():
         while not reader.at_end():
-            key = reader.token()
+            try:
+                key = reader.token()
+            except InputError as error:
+                raise InputError(f"{source}: {error}") from None
             with concerning(f"{source}: {key[:100]}"):
                 yield key, _read_value(reader)
 
@@ -224,7 +255,9 @@ def read_entries(reader: Reader, source: object, guard: Guard = nullcontext) -> 
 def _read_value(reader: Reader, sizes_only: bool = False) -> NDArray[Any]:
     if reader.peek(3) == _INTEGERS_MARK:  # first, because alignments are many and short
         _, count = _INTEGERS_HEADER.unpack(reader.take(_INTEGERS_HEADER.size))
-        content = reader.take(count * _SIZED_INTEGER.itemsize)
+        content = reader.take(count_values((count,)) * _SIZED_INTEGER.itemsize)
+        if content[:: _SIZED_INTEGER.itemsize] != b"\4" * count:
+            raise InputError("corrupt: expected 4-byte integers")
         return np.frombuffer(content, _SIZED_INTEGER)["value"].copy()
     reader.begin_object()
     if reader.peek(3) == b"PKL":
@@ -235,23 +268,20 @@ def _read_value(reader: Reader, sizes_only: bool = False) -> NDArray[Any]:
 
 
 def _read_line(reader: Reader) -> Ints:
-    end = reader.buffer.find(b"\n", reader.position)
-    if end < 0:
+    line = _LINE_OF_INTEGERS.match(reader.buffer, reader.position)
+    if not line:
         raise InputError("cut short or corrupt: expected a matrix, or a whole line of integers")
-    values = [parse_number(int, word) for word in reader.take(end - reader.position).split()]
-    if any(abs(value) >= 2**31 for value in values):
-        raise InputError("holds an integer that does not fit in 32 bits")
-    return np.array(values, np.int32)
+    reader.position = line.end()
+    return np.array([parse_integer(word) for word in line[0].split()], np.int32)
 
 
 def _read_compressed(reader: Reader, sizes_only: bool) -> Floats:
     start = reader.position - len(BINARY_MARK)
     column_bytes, value_bytes = _COMPRESSED_SIZES[reader.expect(*_COMPRESSED_SIZES)]
     _, _, rows, columns = reader.unpack("<ffii")
-    if min(rows, columns) < 0:
-        raise InputError(f"corrupt: declares the size {[rows, columns]}")
+    count = count_values((rows, columns))
     reader.take(columns * (column_bytes + rows * value_bytes))
-    if sizes_only or not rows * columns:
+    if sizes_only or not count:
         return np.zeros((rows, columns), np.float32)
     data = np.frombuffer(reader.buffer, np.uint8)
     matrix, _ = kernels.read_matrices(data, np.array([start]), 1)
@@ -261,7 +291,7 @@ def _read_compressed(reader: Reader, sizes_only: bool) -> Floats:
 
 
 def _encode_integers(values: Ints) -> bytes:
-    sized = np.empty(len(values), _SIZED_INTEGER)
+    sized = np.empty(count_values(values.shape), _SIZED_INTEGER)
     sized["size"], sized["value"] = 4, values
     return _INTEGERS_HEADER.pack(_INTEGERS_MARK, len(values)) + sized.tobytes()
 

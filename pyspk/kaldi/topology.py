@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pyspk.errors import InputError
-from pyspk.kaldi.stream import Reader, encode, encode_integers, parse_number
+from pyspk.errors import InputError, concerning
+from pyspk.kaldi.stream import Reader, encode, encode_integers, parse_integer
 
 NO_PDF = -1
+MAX_PHONE = 2**20  # models and trees hold tables that are as long as the largest id
+LEAST_PROBABILITY = 1e-37  # less would be 0 in a model's 32 bits
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,28 @@ def left_to_right(num_states: int, stay: float = 0.75) -> Hmm:
 def read_topology(reader: Reader) -> Topology:
     reader.expect("<Topology>")
     topology = _read_binary(reader) if reader.binary else _read_text(reader)
-    for phone, hmm in topology.items():
-        emits = [state.pdf_class >= 0 and bool(state.transitions) for state in hmm]
-        targets = [target for state in hmm for target, _ in state.transitions]
-        if len(hmm) < 2 or not all(emits[:-1]) or hmm[-1].transitions:
-            raise InputError(f"phone {phone}: every state but the last needs a pdf and transitions")
-        if not all(0 <= target < len(hmm) for target in targets):
-            raise InputError(f"phone {phone}: a transition leads to a state that does not exist")
+    if not (topology and 0 < min(topology) <= max(topology) <= MAX_PHONE):
+        raise InputError(f"expected phones, with ids from 1 to {MAX_PHONE:,}")
+    for phone in {id(hmm): phone for phone, hmm in reversed(topology.items())}.values():
+        with concerning(f"phone {phone}"):
+            _require_sound(topology[phone])
     return topology
+
+
+def _require_sound(hmm: Hmm) -> None:
+    emits = [0 <= state.pdf_class < len(hmm) and bool(state.transitions) for state in hmm]
+    if len(hmm) < 2 or not all(emits[:-1]) or hmm[-1].transitions:
+        raise InputError("every state but the last needs a pdf and transitions")
+    for index, state in enumerate(hmm[:-1]):
+        chances = dict(state.transitions)
+        if not all(0 <= target < len(hmm) for target in chances):
+            raise InputError("a transition leads to a state that does not exist")
+        if len(chances) < len(state.transitions):
+            raise InputError(f"state {index} has two transitions to one state")
+        if not all(LEAST_PROBABILITY < chance <= 1 for chance in chances.values()):
+            raise InputError("a probability must be above 0, and at most 1")
+        if chances.pop(index, 0) == 1 or not chances:
+            raise InputError(f"state {index} can never be left")
 
 
 def format_topology(topology: Topology) -> str:
@@ -63,7 +79,7 @@ def encode_topology(topology: Topology) -> bytes:
     return encode("<Topology>", tables, *numbers, "</Topology>")
 
 
-def _read_binary(reader: Reader) -> Topology:
+def _read_binary(reader: Reader) -> dict[int, Hmm]:
     phones, hmm_of = reader.integers(), reader.integers()
     count = reader.integer()
     if count == -1:
@@ -82,11 +98,13 @@ def _read_binary(reader: Reader) -> Topology:
     return {phone: hmms[hmm_of[phone]] for phone in phones}
 
 
-def _read_text(reader: Reader) -> Topology:
-    topology = {}
+def _read_text(reader: Reader) -> dict[int, Hmm]:
+    topology: dict[int, Hmm] = {}
     while reader.expect("<TopologyEntry>", "</Topology>") == "<TopologyEntry>":
         reader.expect("<ForPhones>")
-        phones = [parse_number(int, word) for word in iter(reader.token, "</ForPhones>")]
+        phones = [parse_integer(word) for word in iter(reader.token, "</ForPhones>")]
+        if repeated := topology.keys() & phones:
+            raise InputError(f"phone {min(repeated)} has two entries")
         states: list[HmmState] = []
         while reader.expect("<State>", "</TopologyEntry>") == "<State>":
             reader.expect(str(len(states)))

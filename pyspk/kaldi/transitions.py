@@ -28,7 +28,10 @@ class Transitions:
             hmm = topology.get(phone, ())
             if not 0 <= state < len(hmm) - 1:
                 raise InputError(f"the topology has no state {state} for phone {phone}")
-            self.first_id[phone, state, pdf] = len(rows)
+            if self.first_id.setdefault((phone, state, pdf), len(rows)) != len(rows):
+                raise InputError(f"state {state} of phone {phone} has the pdf {pdf} twice")
+            if log_probs is not None and len(rows) > len(log_probs):
+                break  # a small file could otherwise ask for any number of rows
             for target, probability in hmm[state].transitions:
                 leaves_phone = target == len(hmm) - 1
                 rows.append(
@@ -40,7 +43,7 @@ class Transitions:
         self.is_self_loop, self.leaves_phone = columns[4:].astype(bool)
         self.log_probs = np.log(probabilities) if log_probs is None else log_probs
         if self.log_probs.shape != (len(rows),):
-            raise InputError(f"{len(rows)} transitions, but {len(self.log_probs)} probabilities")
+            raise InputError(f"{len(self.log_probs)} probabilities do not fit the transitions")
 
     @classmethod
     def for_tree(cls, topology: Topology, tree: Tree) -> Self:
@@ -64,7 +67,10 @@ class Transitions:
         log_probs = reader.array().astype(np.float64)
         reader.expect("</LogProbs>")
         reader.expect("</TransitionModel>")
-        return cls(topology, triples, log_probs)
+        transitions = cls(topology, triples, log_probs)
+        if not (log_probs.max() <= 0 and np.isfinite(transitions.costs(1, 1).astype("f")).all()):
+            raise InputError("a transition's probability is NaN, 0 or above 1, or a self-loop's 1")
+        return transitions
 
     @property
     def num_pdfs(self) -> int:

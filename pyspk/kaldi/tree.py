@@ -10,6 +10,7 @@ from pyspk.kaldi.stream import BINARY_MARK, Reader, encode, encode_integers, ope
 
 PDF_CLASS = -1  # the other keys are positions in the window of phones
 NO_PHONE = 0  # the context at an utterance's edge
+MAX_DEPTH = 200  # reading, writing and pickling a tree all recurse
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def read_tree(path: Path) -> Tree:
         if (width, centre) not in ((1, 0), (3, 1)):
             raise InputError("only monophone and triphone trees are supported")
         reader.expect("ToPdf")
-        root = _read_node(reader)
+        root = _read_node(reader, width, MAX_DEPTH)
         reader.expect("EndContextDependency")
         return Tree(width, root)
 
@@ -82,22 +83,28 @@ def _leaves(root: Node, known: Mapping[int, int]) -> Iterator[int]:
             yield node
 
 
-def _read_node(reader: Reader) -> Node:
+def _read_node(reader: Reader, width: int, levels: int) -> Node:
+    if levels < 0:
+        raise InputError(f"the tree is deeper than the limit of {MAX_DEPTH} levels")
     kind = reader.expect("CE", "SE", "TE", "NULL")
     if kind == "NULL":
         return None
     if kind == "CE":
-        return reader.integer()
-    key = reader.integer()
+        if (pdf := reader.integer()) < 0:
+            raise InputError(f"corrupt: a leaf has the pdf {pdf}")
+        return pdf
+    if not PDF_CLASS <= (key := reader.integer()) < width:
+        raise InputError(f"corrupt: asks about position {key} among {width} phones")
+    below = reader, width, levels - 1
     if kind == "SE":
         values = frozenset(reader.integers())
         reader.expect("{")
-        question = Question(key, values, _read_node(reader), _read_node(reader))
+        question = Question(key, values, _read_node(*below), _read_node(*below))
         reader.expect("}")
         return question
     size = reader.integer()
     reader.expect("(")
-    lookup = Lookup(key, tuple(_read_node(reader) for _ in range(size)))
+    lookup = Lookup(key, tuple(_read_node(*below) for _ in range(size)))
     reader.expect(")")
     return lookup
 

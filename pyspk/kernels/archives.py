@@ -27,6 +27,7 @@ PLAIN_MARK, COMPRESSED_MARK = (int.from_bytes(mark, "little") for mark in (b"\0B
 PLAIN_HEADER, COMPRESSED_HEADER = 15, 21  # bytes; the latter without the digit of CM2 and CM3
 MOST_ROWS_WITHOUT_KNOTS = 8
 MAX_COLUMNS = 2**20
+MAX_VALUES, MAX_KEY_BYTES = 2**28, 4096  # as in the general reader, which explains them
 
 
 @inner
@@ -61,7 +62,7 @@ def _layout(data: Ints, start: int) -> tuple[int, int, int, int]:
             is_numbered = TWO_BYTES <= digit <= ONE_BYTE and data[start + 5] == SPACE
             form = BY_COLUMN if after == SPACE else digit if is_numbered else OTHER
             rows, columns = _word(data, values - 8), _word(data, values - 4)
-    fits = rows > 0 and 0 < columns <= MAX_COLUMNS
+    fits = rows > 0 and 0 < columns <= MAX_COLUMNS and np.int64(rows) * columns <= MAX_VALUES
     fits = fits and values + _data_bytes(form, rows, columns) <= len(data)
     return form if fits else OTHER, rows, columns, values
 
@@ -86,7 +87,7 @@ def find_matrices(data: Ints) -> tuple[Ints, Ints]:
     keys, places = np.empty(limit, np.uint8), np.empty((limit // PLAIN_HEADER + 1, 2), np.int64)
     while position < limit:
         start = position
-        while start < limit and data[start] > SPACE:
+        while start < min(limit, position + MAX_KEY_BYTES) and data[start] > SPACE:
             start += 1
         form, rows, columns, values = _layout(data, start + 1)
         if start in (position, limit) or data[start] != SPACE or form == OTHER:
