@@ -18,6 +18,12 @@ from pyspk.output import Output
 from pyspk.records import format_record, read_record
 
 RECORD = "adaptation.json"
+FIELDS = {
+    "model": str,
+    "archives": list[str],
+    "backoff": dict[str, tuple[float, float]],
+    "classes": list[int] | None,
+}
 ICA_ARCHIVE = "ica.ark"
 UNADAPTED_TRANSFORM = "unadapted.mat"
 # By field of Speaker. None is trans.*: transform-feats must never be given a part alone.
@@ -67,11 +73,18 @@ def write_speakers(output: Output, speakers: Mapping[str, Speaker], model_dir: M
 
 def read_speakers(directory: Path, model_dir: ModelDir | None = None) -> dict[str, Speaker]:
     """Each speaker's transforms. They are refused if they were not estimated for `model_dir`."""
-    required = ("model", "archives", "backoff", "classes")
-    record = read_record(directory / RECORD, "steps/adapt.sh", *required)
+    record = read_record(directory / RECORD, "steps/adapt.sh", "classes", **FIELDS)
     if model_dir and record["model"] != model_dir.means_digest():
         raise InputError(f"{directory} was estimated for another model; run steps/adapt.sh again")
     chain, classes = read_chain(directory), record["classes"]
+    listed = set(record["archives"])
+    if classes is None:
+        fits = listed.isdisjoint([ARCHIVES["mean_transforms"], ARCHIVES["variance_scales"]])
+    else:
+        fits = not model_dir or len(classes) == model_dir.model.mixtures.num_pdfs
+    fits &= all(0 <= share <= 1 for shares in record["backoff"].values() for share in shares)
+    if not (fits and listed <= set(ARCHIVES.values())):
+        raise InputError(f"{directory / RECORD} is damaged; run steps/adapt.sh again")
     dim, count = chain.output_dim, max(classes or [0]) + 1
     shapes = {
         "w_smooth": (chain.dim, chain.dim),

@@ -20,6 +20,16 @@ from pyspk.records import format_record, read_record
 Parsed = TypeVar("Parsed")
 
 RECORD = "chain.json"
+FIELDS = {
+    "states": str | None,
+    "features": dict | None,
+    "dim": int,
+    "normalisation": Normalisation,
+    "ica": bool,
+    "trained_on_w_smooth": bool | None,
+    "deltas": Deltas | None,
+    "splice": Splice | None,
+}
 
 
 def require_no_model(output: Output) -> None:
@@ -70,10 +80,14 @@ def read_chain(directory: Path) -> FeatureChain:
 
 def _read_record(directory: Path) -> tuple[FeatureChain, str | None]:
     """The chain, and the states of the model that it was written for."""
-    required = ("features", "dim", "normalisation", "ica")
-    fields = read_record(directory / RECORD, "each of pyspk's training steps", *required)
+    made_by = "each of pyspk's training steps"
+    fields = read_record(directory / RECORD, made_by, "features", **FIELDS)
     options = fields["normalisation"]
     normalisation = Normalisation(**options | {"skip_dims": tuple(options["skip_dims"])})
+    with concerning(directory / RECORD):
+        if normalisation.scope not in ("speaker", "utterance"):
+            raise InputError("the scope of the normalisation is speaker or utterance")
+        deltas = Deltas.parse(Deltas(**fields.get("deltas") or {}).kaldi_options())  # its limits
     dim = fields["dim"]
     w_si = read_matrix(directory / "ica.mat") if fields["ica"] else None
     if w_si is not None and w_si.shape != (dim, dim):
@@ -83,7 +97,7 @@ def _read_record(directory: Path) -> tuple[FeatureChain, str | None]:
         projection = Projection(Splice(**splice), read_matrix(directory / "projection.mat"))
         if projection.matrix.shape[1] - projection.splice.width * dim not in (0, 1):
             raise InputError(f"{directory}/projection.mat does not fit the spliced frames")
-    own_ica, deltas = fields.get("trained_on_w_smooth", False), Deltas(**fields.get("deltas", {}))
+    own_ica = bool(fields.get("trained_on_w_smooth"))
     chain = FeatureChain(fields["features"], dim, normalisation, w_si, projection, own_ica, deltas)
     return chain, fields.get("states")
 

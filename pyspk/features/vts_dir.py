@@ -17,7 +17,7 @@ from pyspk.output import Output, digest
 from pyspk.records import format_record, read_record
 
 RECORD = "vts.json"
-FIELDS = ("features", "silent_c0", "centres")
+FIELDS = {"features": dict, "silent_c0": float, "centres": bool}
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class VtsDir:
 
     @classmethod
     def read(cls, directory: Path) -> Self:
-        record = read_record(directory / RECORD, "steps/train_vts.sh", *FIELDS)
+        record = read_record(directory / RECORD, "steps/train_vts.sh", **FIELDS)
         clean = read_mixture(directory / "final.dubm")
         transitions, dct = (read_matrix(directory / name) for name in ("follows.mat", "dct.mat"))
         size = len(clean.weights)

@@ -13,8 +13,9 @@ import numpy as np
 from pyspk import kernels
 from pyspk.arrays import Floats, offsets_of
 from pyspk.errors import InputError, concerning
+from pyspk.kaldi.stream import Buffer, open_object
 from pyspk.kaldi.table import decode_archive, encode_entry
-from pyspk.output import is_present, read_bytes
+from pyspk.output import is_present
 from pyspk.records import require_version
 from pyspk.verification.calibration import Calibration
 from pyspk.verification.comparison import CUES, lacks_low_bands
@@ -26,6 +27,7 @@ from pyspk.verification.voiceprint import Voiceprint
 FORMAT_VERSION = 1
 FILE_NAME = "background.ark"
 SIZE_STEP = 16  # the kernels take bands and cepstra in whole vectors
+LARGEST = 1e9  # number in the file; what training gives is a few hundred at most
 BANDS = ("wide", "narrow")
 SHIPPED = Path(__file__).parent / "shipped"
 RIVALS = ("impostor", "wrong_phrase", "partial")  # what a true trial is told apart from
@@ -151,10 +153,12 @@ class Background:
         return b"".join(itertools.starmap(encode_entry, entries.items()))
 
     @classmethod
-    def decode(cls, content: bytes) -> Self:
+    def decode(cls, content: Buffer) -> Self:
         with concerning("not a background model, or a damaged one"):
             entries = decode_archive(content)
         try:
+            if not all((abs(entry) < LARGEST).all() for entry in entries.values()):
+                raise ValueError("it holds a number that is NaN or infinite, or far too large")
             require_version(int(entries["version"].item()), FORMAT_VERSION)
             return cls._from_entries(entries)
         except (LookupError, ValueError) as error:
@@ -171,20 +175,24 @@ class Background:
                 dataclasses.astuple(Design()), part("design", Design), strict=True
             )
         ]
-        scale, offset, rates, thresholds = (
+        (scale,), (offset,), rates, thresholds = (
             row.ravel().tolist() for row in part("calibration", Calibration)
         )
-        spaces, fusions, by_rival = [], [], (2, len(RIVALS), -1)
+        spaces, fusions, by_rival = [], [], (2, len(RIVALS), len(CUES))
         for band in BANDS:
-            (metric, spectra, slopes), (weights, caps, biases) = (
-                part(band, Space),
-                part(band, Fusion),
-            )
+            metric, spectra, slopes = (each.astype(np.float32) for each in part(band, Space))
+            weights, caps, biases = part(band, Fusion)
+            biases = biases.reshape(by_rival[:2])
             spaces.append(Space(metric, spectra[None], slopes))
             fusions.append(Fusion(weights.reshape(by_rival), caps.reshape(by_rival), biases))
-        calibration, design = Calibration(scale[0], offset[0], rates, thresholds), Design(*settings)
+        calibration, design = Calibration(scale, offset, rates, thresholds), Design(*settings)
         if not all(space.fits(design) for space in spaces):
             raise ValueError("its sizes do not fit together")
+        is_falling = bool((np.diff([1, *rates, 0]) < 0).all())
+        if not (scale > 1 / LARGEST and is_falling and len(rates) == len(thresholds) > 0):
+            raise ValueError("its calibration is not usable")
+        if not _is_usable(design):
+            raise ValueError("a setting is out of range")
         return cls(design, spaces, fusions, calibration)
 
     @classmethod
@@ -193,8 +201,20 @@ class Background:
         path = (directory or SHIPPED) / FILE_NAME
         if not is_present(path):
             raise InputError(f"{path} is missing; steps/train_background.sh makes it")
-        with concerning(path):
-            return cls.decode(read_bytes(path))
+        with open_object(path) as reader:
+            return cls.decode(reader.buffer)
+
+
+def _is_usable(design: Design) -> bool:
+    """These settings decide how much memory a recording takes, and that its floor is above 0."""
+    return (
+        all(isinstance(value, str) or value >= 0 for value in dataclasses.astuple(design))
+        and 4000 <= design.sample_rate <= 192000
+        and 1 <= design.frame_length <= 1000
+        and design.dynamic_range <= 200
+        and design.audible > 0
+        and not 0 < design.frames_per_state < 1
+    )
 
 
 def _named(prefix: str, fields: Mapping[str, Any]) -> dict[str, Any]:

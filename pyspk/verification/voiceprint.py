@@ -91,7 +91,9 @@ class Voiceprint:
     def from_matrix(cls, matrix: Floats, design: Design) -> Self:
         bands = design.bands
         fits = matrix.ndim == 2 and len(matrix) > 2 and matrix.shape[1] % bands == 1
-        if not (fits and matrix.shape[1] > 2 * bands and np.isfinite(matrix).all()):
+        fits = fits and matrix.shape[1] > 2 * bands and bool(np.isfinite(matrix).all())
+        # Scoring takes logarithms of the floor, the average and the total duration.
+        if not (fits and matrix[:2, :bands].min() > 0 and matrix[2:, 0].min() > 0):
             raise InputError("the voiceprint is damaged")
         columns = matrix[2:, 1:].reshape(len(matrix) - 2, -1, bands).transpose(1, 0, 2)
         parts = (columns[1:], columns[0], matrix[2:, 0], *matrix[:2, :bands])
