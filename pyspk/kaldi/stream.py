@@ -33,6 +33,7 @@ MAX_TOKEN_BYTES = 4096  # keys are tokens too
 _TOKEN = re.compile(rb"\s*([^\0- ]{1,%d})(?:[ \t]|(?!\S))" % MAX_TOKEN_BYTES)
 _SPACE = re.compile(rb"\s*")
 _BRACKETED = re.compile(rb"\s*\[([^\]\0]{0,%d})\]" % MAX_TEXT_BYTES)
+_INTEGER = struct.Struct("<bi")
 _PRECISIONS = {"F": np.float32, "D": np.float64}
 
 
@@ -99,17 +100,18 @@ class Reader:
         return self.buffer[self.position : self.position + size]
 
     def take(self, size: int) -> bytes:
-        remaining = max(0, len(self.buffer) - self.position)
-        if not 0 <= size <= remaining:
+        start, end = self.position, self.position + size
+        if not start <= end <= len(self.buffer):
+            remaining = max(0, len(self.buffer) - start)
             raise InputError(f"cut short or corrupt: needs {size} bytes where {remaining} remain")
-        self.position += size
-        return self.buffer[self.position - size : self.position]
+        self.position = end
+        return self.buffer[start:end]
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self.take(struct.calcsize(layout)))
 
     def raw_array(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
-        return np.frombuffer(self.take(count * np.dtype(dtype).itemsize), dtype).copy()
+        return np.frombuffer(bytearray(self.take(count * np.dtype(dtype).itemsize)), dtype)
 
     def token(self) -> str:
         match = _TOKEN.match(self.buffer, self.position)
@@ -132,7 +134,7 @@ class Reader:
     def integer(self) -> int:
         if not self.binary:
             return parse_integer(self.token())
-        size, value = self.unpack("<bi")
+        size, value = _INTEGER.unpack(self.take(_INTEGER.size))
         if abs(size) != 4:  # Kaldi negates the size of unsigned types
             raise InputError("corrupt: expected a 4-byte integer")
         return value
@@ -152,7 +154,7 @@ class Reader:
         if not self.binary:
             return self._text_array()
         precision, kind = tuple(self.expect("FM", "FV", "DM", "DV"))
-        shape = [self.integer() for _ in range(2 if kind == "M" else 1)]
+        shape = (self.integer(), self.integer()) if kind == "M" else (self.integer(),)
         return self.raw_array(_PRECISIONS[precision], count_values(shape)).reshape(shape)
 
     def _bracketed(self) -> bytes:
@@ -201,7 +203,7 @@ def encode(*items: str | int | float | bytes | Floats) -> bytes:
         if isinstance(item, str):
             parts.append(item.encode(errors="surrogateescape") + b" ")
         elif isinstance(item, int):
-            parts.append(struct.pack("<bi", 4, item))
+            parts.append(_INTEGER.pack(4, item))
         elif isinstance(item, float):
             parts.append(struct.pack("<bf", 4, item))
         elif isinstance(item, bytes):

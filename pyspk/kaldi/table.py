@@ -108,8 +108,8 @@ def read_by_job(directory: Path, pattern: str) -> dict[str, NDArray[Any]]:
     with concerning(directory / "num_jobs"):
         if (count := parse_integer(read_text(directory / "num_jobs"))) < 1:
             raise InputError("expected 1 or more")
-    paths = (directory / pattern.format(job) for job in range(1, count + 1))
-    entries = itertools.chain.from_iterable(map(read_archive, paths))
+    paths = (str(directory / pattern.format(job)) for job in range(1, count + 1))
+    entries = (each for path in paths for each in read_entries(Reader(open_archive(path)), path))
     return dict(_each_once(entries, directory / pattern.format("*")))
 
 

@@ -87,10 +87,11 @@ def find_matrices(data: Ints) -> tuple[Ints, Ints]:
     keys, places = np.empty(limit, np.uint8), np.empty((limit // PLAIN_HEADER + 1, 2), np.int64)
     while position < limit:
         start = position
-        while start < min(limit, position + MAX_KEY_BYTES) and data[start] > SPACE:
+        while start < limit and data[start] > SPACE:
             start += 1
         form, rows, columns, values = _layout(data, start + 1)
-        if start in (position, limit) or data[start] != SPACE or form == OTHER:
+        has_key = 0 < start - position <= MAX_KEY_BYTES and start < limit and data[start] == SPACE
+        if not has_key or form == OTHER:
             break
         _copy(data, position, keys, used, start + 1 - position)
         used, position = used + start + 1 - position, values + _data_bytes(form, rows, columns)
