@@ -9,7 +9,6 @@ from pyspk.acoustic.search import Aligner
 from pyspk.adaptation import ica
 from pyspk.adaptation.adapter import Adapter, supervised
 from pyspk.adaptation.estimator import Estimator, Plan
-from pyspk.errors import InputError
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.lang import read_lang
 from pyspk.kaldi.table import read_archive, read_matrix
@@ -36,10 +35,12 @@ def test_infomax_unmixes_known_sources_and_reaches_its_fixed_point(seed, solver)
     np.testing.assert_allclose(2 * np.tanh(sources).T @ sources / len(frames), np.eye(6), atol=2e-4)
 
 
-def test_the_iteration_limit_is_not_convergence(monkeypatch):
+def test_the_iteration_limit_is_not_convergence(monkeypatch, caplog):
     monkeypatch.setattr(ica, "MAX_ITERATIONS", 3)
-    with pytest.raises(InputError, match="did not converge"):
-        ica.learn_w_si(mixed_sources(0)[0])
+    frames, _ = mixed_sources(0)
+    scales = np.r_[1, 1 / frames[:, 1:].std(axis=0)]
+    np.testing.assert_allclose(ica.learn_w_si(frames), np.diag(scales), rtol=1e-4)
+    assert "did not converge" in caplog.text
 
 
 def test_w_sd_keeps_the_order_and_signs_of_w_si():
@@ -51,13 +52,11 @@ def test_w_sd_keeps_the_order_and_signs_of_w_si():
     np.testing.assert_allclose(change @ scales, np.eye(7), atol=0.08)
 
 
-def test_too_little_or_constant_speech_backs_off_to_w_si(tmp_path):
+def test_too_little_or_constant_speech_backs_off_to_w_si():
     frames, _ = mixed_sources(0)
     w_si = ica.learn_w_si(frames)
     for poor in (frames[:10], np.ones_like(frames), frames[:, [0, 1, 1, 2, 3, 4, 5]]):
         assert ica.learn_w_sd(poor, w_si) is w_si
-    source = feature_dir(tmp_path / "flat", {"a-1": np.ones((500, 7))})
-    assert "neither constant" in fails("train-ica", "--cmvn-scope", "utterance", source, "ica")
 
 
 @pytest.mark.parametrize(("scale", "lowest", "highest"), [(1, 0, 0.5), (0.2, 0.5, 1), (5, 1, 1)])

@@ -9,8 +9,7 @@ import numpy as np
 
 from pyspk import kernels
 from pyspk.adaptation.quasi_newton import quasi_newton
-from pyspk.arrays import Floats
-from pyspk.errors import InputError
+from pyspk.arrays import Bools, Floats
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +19,7 @@ MAX_ITERATIONS = 20_000
 FRAMES_AT_ONCE = 4096
 MIN_FRAMES_PER_DIMENSION = 5
 SMALLEST_EIGENVALUE = 1e-6  # of the correlation matrix
+SMALLEST_SPREAD = 1e-6  # by itself and against the widest column's; any less is a constant
 # From N frames, each entry of the gradient is uncertain by about 1 / sqrt(N), and the largest of
 # them by about three times that. Going further fits the sample: W_SD turns away from W_SI, and
 # its rows stop meaning what the model was trained on.
@@ -32,20 +32,25 @@ def learn_w_si(frames: Floats, tolerance: float = TOLERANCE, solver: str = SOLVE
 
 
 def learn_unmixing(frames: Floats, tolerance: float, solver: str = SOLVERS[0]) -> Floats:
-    """The square matrix that makes all the columns of `frames` independent."""
+    """The square matrix that makes all the columns of `frames` independent.
+
+    Where they do not determine one, it only gives each column a variance of 1.
+    """
     cepstra = _centred(frames)
     whitening = _whitening(cepstra)
     if whitening is None:
-        raise InputError(
-            f"ICA needs {MIN_FRAMES_PER_DIMENSION} frames for each cepstrum, and cepstra that "
-            f"are neither constant nor copies of each other; there are {len(frames)} frames"
+        return _only_scaling(
+            cepstra,
+            f"it needs {MIN_FRAMES_PER_DIMENSION} frames for each of them, and none that is "
+            f"constant or a copy of others; there are {len(frames)} frames",
         )
     solve = quasi_newton if solver == SOLVERS[0] else kernels.infomax
     unmixing, iterations, residual = solve(cepstra, whitening, tolerance, MAX_ITERATIONS)
     if not residual <= tolerance:
-        raise InputError(
+        return _only_scaling(
+            cepstra,
             f"Infomax did not converge: after {iterations} iterations the gradient is "
-            f"{residual:.2g}, and the tolerance {tolerance:g}"
+            f"{residual:.2g}, and the tolerance {tolerance:g}",
         )
     log.info("Infomax converged in %d iterations on %d frames", iterations, len(frames))
     return unmixing
@@ -106,12 +111,23 @@ def _whitening(cepstra: Floats) -> Floats | None:
         return None
     covariance = _covariance(cepstra)
     spread = np.sqrt(np.diag(covariance))
-    if spread.min() <= SMALLEST_EIGENVALUE * spread.max():
+    if _is_constant(spread).any():
         return None
     values, vectors = np.linalg.eigh(covariance / np.outer(spread, spread))
     if values[0] < SMALLEST_EIGENVALUE:
         return None
     return (vectors / np.sqrt(values)) @ vectors.T / spread
+
+
+def _is_constant(spread: Floats) -> Bools:
+    return spread <= SMALLEST_SPREAD * spread.max(initial=1.0)
+
+
+def _only_scaling(cepstra: Floats, reason: str) -> Floats:
+    log.warning("ICA only scales the %d features, because %s", cepstra.shape[1], reason)
+    spread = cepstra.std(axis=0, dtype=np.float64)
+    # Scaling up a constant column would magnify its rounding, and whatever other speech has there.
+    return np.diag(1 / np.where(_is_constant(spread), 1.0, spread))
 
 
 def _passing_energy(unmixing: Floats) -> Floats:
