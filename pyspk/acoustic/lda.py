@@ -1,20 +1,20 @@
 """Linear discriminant analysis of spliced frames, and the MLLT that follows it."""
 
+import logging
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from pyspk.acoustic.affine import fit_transform, flat_prior, free_entries
-from pyspk.acoustic.statistics import (
-    SMALLEST_VARIANCE,
-    TransformStatistics,
-    accumulate_classes,
-)
+from pyspk.acoustic.statistics import TransformStatistics, accumulate_classes, least_variance
 from pyspk.arrays import Additive, Floats, Ints, Utterances
 from pyspk.features.splicing import Splice
 from pyspk.kaldi.model import Mixtures
 
+log = logging.getLogger(__name__)
+
+ENOUGH_FRAMES_PER_DIMENSION = 10
 SHRINKAGE = 1e-5  # of each total variance, added within classes in case they are singular
 RIDGE = 1e-4  # the same for MLLT, of each Gaussian's own variance
 
@@ -41,14 +41,25 @@ class LdaStatistics(Additive):
 def learn_lda(statistics: LdaStatistics, dim: int) -> Floats:
     """The `dim` rows that tell pdfs apart best. Within a pdf, each has a variance of 1."""
     counts, frames = statistics.counts, statistics.counts.sum()
+    if frames < (enough := ENOUGH_FRAMES_PER_DIMENSION * len(statistics.scatter)):
+        log.warning("LDA wants %d frames and has %d; deltas will recognise better", enough, frames)
     mean = statistics.sums.sum(axis=0) / frames
     sums = statistics.sums - np.outer(counts, mean)
     total = statistics.scatter / frames - np.outer(mean, mean)
     between = sums.T / np.maximum(counts, 1) @ sums / frames
-    within = total - between + np.diag(SHRINKAGE * np.diag(total) + SMALLEST_VARIANCE)
-    whitening = np.linalg.inv(np.linalg.cholesky(within))
+    variances, floor = abs(np.diag(total)), least_variance(mean)
+    within = total - between + np.diag(SHRINKAGE * variances + floor)
+    whitening = np.linalg.inv(np.linalg.cholesky(_definite(within, variances + floor)))
     _, axes = np.linalg.eigh(whitening @ between @ whitening.T)
     return axes[:, ::-1][:, :dim].T @ whitening
+
+
+def _definite(covariance: Floats, scales: Floats) -> Floats:
+    """Where the frames span few dimensions, rounding can leave the others a negative variance."""
+    least = np.linalg.eigvalsh(covariance / np.sqrt(np.outer(scales, scales)))[0]
+    if least > SHRINKAGE / 10:
+        return covariance
+    return covariance + np.diag((SHRINKAGE - 2 * min(least, 0)) * scales)
 
 
 def learn_mllt(mixtures: Mixtures, statistics: TransformStatistics) -> Floats:

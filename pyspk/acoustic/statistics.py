@@ -13,6 +13,11 @@ from pyspk.kaldi.model import Mixtures
 SCATTER_ROWS = 96  # so that their products stay in the cache
 RELATIVE_VARIANCE_FLOOR = 0.01  # of the variance of all frames
 SMALLEST_VARIANCE = 1e-6  # for dimensions that are constant
+RESOLUTION = 1e-5  # of a mean: what varies by less is mostly the rounding of float32
+
+
+def least_variance(mean: Floats) -> Floats:
+    return np.maximum((RESOLUTION * mean) ** 2, SMALLEST_VARIANCE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Statistics(Additive):
         """The mean and variance of all frames."""
         mean = self.sums.sum(axis=0) / self.counts.sum()
         variance = self.squares.sum(axis=0) / self.counts.sum() - mean**2
-        return mean, np.maximum(variance, SMALLEST_VARIANCE)
+        return mean, np.maximum(variance, least_variance(mean))
 
     def variance_floor(self) -> Floats:
         return RELATIVE_VARIANCE_FLOOR * self.pooled()[1]
