@@ -17,12 +17,14 @@ from pyspk.acoustic.shard import Shard
 from pyspk.acoustic.statistics import Statistics, accumulate, accumulate_classes
 from pyspk.acoustic.tying import ContextStatistics, monophone_tree, triphone_tree
 from pyspk.acoustic.update import (
+    MIN_FRAMES_TO_UPDATE,
     first_mixtures,
     split_mixtures,
     update_mixtures,
     update_transitions,
 )
 from pyspk.arrays import Additive, Ints
+from pyspk.errors import listing
 from pyspk.features.chain import FeatureChain
 from pyspk.kaldi.lang import Lang
 from pyspk.kaldi.model import AcousticModel, Mixtures
@@ -129,7 +131,17 @@ def _train(
             update_transitions(model.transitions, found.transition_counts), mixtures
         )
 
+    _warn_of_rare_phones(data.lang, model.transitions, found.transition_counts)
     return Trained(model, compiler.tree, chain)
+
+
+def _warn_of_rare_phones(lang: Lang, transitions: Transitions, counts: Ints) -> None:
+    """An untrained state keeps the Gaussian of all frames, which fits anything fairly well."""
+    pdfs, phones = transitions.pdf[1:], transitions.phone[1:]
+    is_untrained = np.bincount(pdfs, counts[1:]) < MIN_FRAMES_TO_UPDATE
+    rare = set(phones[is_untrained[pdfs]].tolist()) - lang.context_independent
+    if names := [name for name, number in lang.phones.items() if number in rare]:
+        log.warning("too little speech, or none, to train all the states of %s", listing(names))
 
 
 @dataclass(frozen=True)
