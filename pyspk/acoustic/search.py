@@ -25,6 +25,7 @@ ALIGNMENT_BEAM = 40.0
 DECODING_BEAM = 30.0  # Kaldi's 13 to 16 loses the best path of one word in 200
 MAX_ACTIVE = 7000  # states, as in Kaldi
 MAX_KEPT_GRAPHS = 2000
+MAX_FRAMES = 360_000  # of one utterance, whose whole search stays in memory: an hour
 
 
 class SearchGraph:
@@ -64,6 +65,12 @@ class SearchGraph:
         """All paths' arcs, each path's offset among them, and its cost: infinite if it has none."""
         if utterances.dim != mixtures.dim:
             raise InputError(f"features have {utterances.dim} dimensions, the model {mixtures.dim}")
+        if len(utterances.frames) > MAX_FRAMES and utterances.lengths.max() > MAX_FRAMES:
+            too_long = itertools.compress(utterances.keys, utterances.lengths > MAX_FRAMES)
+            raise InputError(
+                f"over {MAX_FRAMES:,} frames, the most that one utterance may have: "
+                f"{listing(too_long)}; cut the recording up with a `segments` file"
+            )
         costs = self._costs
         if transition_costs is not None:
             costs = costs + transition_costs.take(self.transition_ids)
