@@ -67,9 +67,13 @@ class Adapter:
         spoken = (labels > 0) & ~np.isin(transitions.phone[labels], self.estimator.silences)
         # apply_vts.sh makes them constant, which shows even where a phone has swallowed one.
         changes = abs(np.diff(features.frames, axis=0, prepend=features.frames[:1])).max(axis=1)
-        if (moving := changes > SMALLEST_CHANGE).any():
-            spoken &= moving
-        kept = [near(part, PAUSE_FRAMES) for part in np.split(spoken, features.offsets[1:-1])]
+        moving = changes > SMALLEST_CHANGE
+        spoken &= moving
+        # An utterance that is constant throughout still differs from the one before it.
+        kept = [
+            near(spoken[first:end], PAUSE_FRAMES) & moving[first + 1 : end].any()
+            for first, end in itertools.pairwise(features.offsets)
+        ]
         pdfs = np.where(np.concatenate(kept), transitions.pdf[labels], -1)
         return self.estimator.gather(speaker, features.frames[pdfs >= 0], pdfs[pdfs >= 0]), pdfs
 
