@@ -111,7 +111,11 @@ class Compensator:
         residuals = (statics.T @ posteriors - counts * noisy.means[0]) * precisions
         curvature = (slopes * (counts * precisions).ravel()) @ slopes.T
         damping = np.diag(np.r_[precisions[0].mean(), precisions.mean(axis=1)])
-        return np.linalg.solve(curvature + damping, slopes @ residuals.ravel()).astype(np.float32)
+        try:
+            step = np.linalg.solve(curvature + damping, slopes @ residuals.ravel())
+        except np.linalg.LinAlgError:  # far from any speech, rounding swallows the damping
+            step = np.zeros(dim + 1)
+        return step.astype(np.float32)
 
     @functools.cached_property
     def _moments(self) -> list[Floats]:
