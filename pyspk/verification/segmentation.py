@@ -4,7 +4,9 @@ A take is (N, D) float32 with log energy in column 0. Its boundaries are the L +
 from 0 to N, between its L segments.
 """
 
-from collections.abc import Sequence
+import functools
+import logging
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,7 +15,12 @@ from pyspk.arrays import Floats, Ints, Utterances
 from pyspk.errors import InputError
 from pyspk.verification.passphrase import Passphrase
 
+log = logging.getLogger(__name__)
+
 MAX_KMEANS_ITERATIONS = 100
+MANY_PEAKS, FEW_HEIGHTS = 200, 50
+
+Segmenter = Callable[[Sequence[Floats]], list[Ints]]
 
 
 def spectral_variation(take: Floats) -> Floats:
@@ -26,7 +33,12 @@ def count_segments(take: Floats) -> int:
     """The number of local peaks of the spectral variation, and at least one."""
     variation = spectral_variation(take)
     inner = variation[1:-1]
-    return max(1, int(np.count_nonzero((inner > variation[:-2]) & (inner >= variation[2:]))))
+    peaks = inner[(inner > variation[:-2]) & (inner >= variation[2:])]
+    # A tone without dither repeats a few frames exactly. Its splits would all tie, and level
+    # building would take minutes to try them.
+    if len(peaks) > MANY_PEAKS and len(np.unique(peaks)) <= FEW_HEIGHTS:
+        return 1
+    return max(1, len(peaks))
 
 
 def level_building(take: Floats, num_segments: int) -> Ints:
@@ -36,6 +48,30 @@ def level_building(take: Floats, num_segments: int) -> Ints:
     return kernels.level_building(np.ascontiguousarray(take, np.float32), num_segments)[1]
 
 
+def _despite_short_takes(segment: Segmenter) -> Segmenter:
+    """A click among the takes would leave the model a state or two, which fit any phrase.
+
+    So a take with fewer frames than the median take has segments is only cut evenly.
+    """
+
+    @functools.wraps(segment)
+    def guarded(takes: Sequence[Floats]) -> list[Ints]:
+        by_length = sorted(takes, key=len)
+        shortest, median = by_length[0], by_length[len(takes) // 2]
+        # Peaks are two frames apart or more, which mostly spares counting them.
+        if 2 * len(shortest) >= len(median) or len(shortest) >= (least := count_segments(median)):
+            return segment(takes)
+        log.warning(
+            "a take has only %d frames of speech, the others %d", len(shortest), len(median)
+        )
+        found = segment([take for take in takes if len(take) >= least])
+        edges = np.arange(len(found[0]))
+        return [found.pop(0) if len(t) >= least else edges * len(t) // edges[-1] for t in takes]
+
+    return guarded
+
+
+@_despite_short_takes
 def by_kmeans(takes: Sequence[Floats]) -> list[Ints]:
     """Starts from equal segments, then estimates and realigns until nothing moves."""
     edges = np.arange(_common_count(takes) + 1)
@@ -50,11 +86,13 @@ def by_kmeans(takes: Sequence[Floats]) -> list[Ints]:
     return boundaries
 
 
+@_despite_short_takes
 def by_level_building(takes: Sequence[Floats]) -> list[Ints]:
     count = _common_count(takes)
     return [level_building(take, count) for take in takes]
 
 
+@_despite_short_takes
 def by_level_building_and_dtw(takes: Sequence[Floats]) -> list[Ints]:
     """Segments the take that is nearest to the others, and warps its boundaries onto them.
 
