@@ -61,7 +61,7 @@ class Calibration:
         if scale < LEAST_SCALE:
             raise InputError("true trials score hardly better than the others; check the labels")
         thresholds = np.full(len(RATES), -np.inf)
-        for each in nontarget_sets:
+        for each in filter(len, nontarget_sets):
             rates = [rate for rate in RATES if rate * len(each) >= LEAST_FALSE_ACCEPTS] or [
                 RATES[0]
             ]
