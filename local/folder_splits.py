@@ -82,8 +82,8 @@ def split_for_recognition(
     sentences = [f"Recognition hears {vocabulary.description}."]
     sentences += [f"Fold {k} tests {listing(names)}." for k, names in tested.items()]
     sentences.append(
-        f"Each trains on the other speakers. A speaker adapts on up to {listing(everything)} "
-        f"first takes, and is tested on the rest: {len(references):,} in all."
+        f"Each trains on the other speakers. A speaker adapts on the first take of up to "
+        f"{most} phrases, and is tested on the other recordings: {len(references):,} in all."
     )
     if not vocabulary.is_of_phrases and settings.runs("paper"):
         decided["recognition_systems"] = ["default"]

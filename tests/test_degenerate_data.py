@@ -176,6 +176,25 @@ def test_a_long_tone_is_one_segment(tmp_path):
     assert len(Path("out/segments").read_text().splitlines()) == 1
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_steady_take_is_rejected(method, tmp_path):
+    steady = SOUNDS.mean(axis=0) + np.random.default_rng(0).normal(0, 0.05, (200, 13))
+    feature_dir(tmp_path / "enrol", {"a-1": spoken(1), "a-2": spoken(2)})
+    feature_dir(tmp_path / "test", {"a-3": spoken(3), "b-1": steady})
+    write_files(tmp_path, {"trials": "a a-3\na b-1\n"})
+    succeeds("enroll-data", "--method", method, "enrol", "models")
+    succeeds("verify-trials", "models", "test", "trials", "out")
+    true, junk = np.loadtxt("out/scores", usecols=2)
+    assert true > junk == REJECTED
+
+
+@pytest.mark.parametrize("step", [("compute-cmvn-stats", "data"), ("segment", "data", "out")])
+@pytest.mark.parametrize("scale", [1e15, 1e30])
+def test_huge_features_are_named(step, scale, tmp_path):
+    feature_dir(tmp_path / "data", {"a-1": spoken(1), "a-2": scale * spoken(2)})
+    assert "a-2 hold NaN or infinity, or a number beyond 1e+12" in fails(*step)
+
+
 def test_calibration_passes_over_an_empty_set_of_trials():
     targets, others = np.random.default_rng(0).normal([[3], [0]], 1, (2, 200))
     assert Calibration.fit(targets, [others[:0], others]) == Calibration.fit(targets, [others])

@@ -84,7 +84,7 @@ def test_constant_features_give_a_finite_model(data, tmp_path):
     )
     succeeds("train-mono", *BY_UTTERANCE, source, data / "lang", "mono")
     succeeds("train-deltas", 100, 200, source, data / "lang", "mono", "tri")
-    succeeds("adapt", source, data / "lang", "tri", "adapt")
+    assert "has a word to adapt on" in fails("adapt", source, data / "lang", "tri", "adapt")
     assert ModelDir.read(tmp_path / "tri").model.mixtures.variances.min() > 0
 
 

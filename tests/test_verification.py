@@ -98,11 +98,11 @@ def test_scores_follow_the_order_of_the_trials(enrolled, tmp_path):
     write_files(
         tmp_path, {"trials": "b a-0 nontarget\na a-1 target\na b-0 nontarget\nb b-0 target\n"}
     )
-    assert "1 rejected" in succeeds("verify-trials", "models", "speech", "trials", "out")
+    assert "2 rejected" in succeeds("verify-trials", "models", "speech", "trials", "out")
     scores = read_scores(tmp_path / "out/scores")
     assert list(scores) == [("b", "a-0"), ("a", "a-1"), ("a", "b-0"), ("b", "b-0")]
-    assert scores["a", "b-0"] == REJECTED
-    assert json.loads((tmp_path / "out/metrics.json").read_text())["eer_percent"] == 0
+    assert scores["a", "b-0"] == scores["b", "b-0"] == REJECTED
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["unscored_targets"] == 1
 
     write_files(tmp_path, {"trials": "a a-1\n"})
     succeeds("verify-trials", "models", "speech", "trials", "out")

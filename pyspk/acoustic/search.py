@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyspk import kernels
+from pyspk import kernels, skipping
 from pyspk.acoustic.grammar import sentence
 from pyspk.acoustic.graph import GraphCompiler
 from pyspk.arrays import Floats, Ints, Utterances, offsets_of
@@ -142,7 +142,7 @@ def require_aligned(failed: Sequence[str]) -> None:
     if failed:
         raise InputError(
             f"too few frames for the states of their transcripts: {listing(sorted(failed))}; "
-            "correct them, or leave them out with utils/subset_data_dir.sh"
+            f"mend them, or give {skipping.OPTION} true to go on without"
         )
 
 

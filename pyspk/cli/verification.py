@@ -196,7 +196,7 @@ class VerifyTrials(SkippingStep):
         parser.add_argument("out", metavar="out-dir", type=Path)
 
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
-        method = read_record(args.model_dir / RECORD, "steps/enroll.sh", "method")["method"]
+        method = read_record(args.model_dir / RECORD, "steps/enroll.sh", method=str)["method"]
         enrolled = (EnrolledVoiceprints if method == METHOD else EnrolledPassphrases).read(
             args.model_dir
         )

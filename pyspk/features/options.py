@@ -100,8 +100,10 @@ class FrameOptions(Options):
     @classmethod
     def described(cls, description: Mapping[str, Any]) -> Self:
         """The inverse of `describe`."""
-        names = [field.name for field in dataclasses.fields(cls)]
-        return cls(**{name: description[name] for name in names if name in description})
+        kinds = {field.name: field.type for field in dataclasses.fields(cls)}
+        known = kinds.keys() & description.keys()
+        with concerning("the record of the features"):
+            return cls(**dict(_parse_option(f"--{n}={description[n]}", kinds) for n in known))
 
     def describe(self) -> dict[str, Any]:
         """What a model must have been trained on to take these features."""

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from pyspk.arrays import Floats, Utterances, is_finite, offsets_of
+from pyspk.arrays import Floats, Utterances, offsets_of
 from pyspk.errors import InputError, concerning
 from pyspk.features.cmvn import Normalisation, apply_cmvn, cmvn_statistics, undo_cmvn
 from pyspk.features.provenance import Description, require_match
@@ -25,6 +25,7 @@ LEAST_SHARDS = 32  # if there are so many speakers
 FRAMES_PER_SHARD = 40_000
 MOST_FRAMES_AT_ONCE = 200_000  # of one speaker: half an hour
 SAMPLED_LENGTHS = 20
+LARGEST_FEATURE = 1e12  # sums of squares must fit in float32
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,12 @@ class FeatureSource:
                     raise InputError(
                         f"{batch.keys[0]} has {batch.dim} dimensions, others {self.dim}"
                     )
-                if not is_finite(batch.frames):
-                    key = next(key for key, matrix in batch.items() if not is_finite(matrix))
-                    raise InputError(f"the features of {key} hold NaN or infinity")
+                if not _in_range(batch.frames):
+                    key = next(key for key, matrix in batch.items() if not _in_range(matrix))
+                    raise InputError(
+                        f"the features of {key} hold NaN or infinity, "
+                        f"or a number beyond {LARGEST_FEATURE:g}"
+                    )
                 yield batch
 
     def iterate(self) -> Iterator[tuple[str, Floats]]:
@@ -157,6 +161,12 @@ class FeatureSource:
                     "run steps/compute_cmvn_stats.sh again"
                 )
             yield speaker, matrix
+
+
+def _in_range(frames: Floats) -> bool:
+    """A dot product is the fastest way to look at every value, and nearly always settles it."""
+    limit = LARGEST_FEATURE
+    return bool(np.vdot(frames, frames) <= limit**2 or abs(frames).max() <= limit)
 
 
 def read_frame_shift(data: DataDir) -> float:

@@ -1,15 +1,15 @@
 """Back-off language models in the ARPA text format."""
 
-import gzip
 import math
 import re
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from pyspk.errors import InputError
+from pyspk.kaldi.table import open_archive
 from pyspk.kaldi.text import decode_text
-from pyspk.output import read_bytes
+
+MOST_BYTES = 2**26  # far more than the n-grams that a graph may have take
 
 Words = tuple[str, ...]
 
@@ -20,12 +20,10 @@ class Ngram(NamedTuple):
 
 
 def read_arpa(path: Path, most_ngrams: int) -> dict[Words, Ngram]:
-    content = read_bytes(path)
-    try:
-        content = gzip.decompress(content) if path.suffix == ".gz" else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {error}") from None
-    lines = enumerate(map(str.strip, decode_text(content, path).splitlines()), start=1)
+    content = open_archive(str(path))  # which unpacks .gz
+    if len(content) > MOST_BYTES:
+        raise InputError(f"{path}: over {MOST_BYTES:,} bytes; prune it, or use Kaldi's decoder")
+    lines = enumerate(map(str.strip, decode_text(content[:], path).splitlines()), start=1)
     if not any(line == "\\data\\" for _, line in lines):  # what comes before it is a comment
         raise InputError(f"{path}: not an ARPA file: it has no \\data\\ line")
     ngrams: dict[Words, Ngram] = {}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pyspk import skipping
 from pyspk.errors import InputError, listing
 from pyspk.kaldi.stream import open_object
 from pyspk.kaldi.text import composed, read_integers, read_lines, read_symbols
@@ -53,7 +54,10 @@ class Lang:
             count = tokens.count(None)
             message = f"{count} of {len(tokens)} words are not in the lexicon: {listing(unknown)}"
             if self.oov is None or count > MAX_UNKNOWN_SHARE * len(tokens):
-                raise InputError(message)
+                advice = (
+                    f"add them, or give {skipping.OPTION} true to go on without those utterances"
+                )
+                raise InputError(message if self.oov else f"{message}; {advice}")
             log.warning("%s; the OOV word stands for them", message)
         fallback = self.oov or 0
         return {

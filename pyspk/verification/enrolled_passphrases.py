@@ -26,6 +26,13 @@ from pyspk.verification.takes import LEAST_ENERGY_RANGE, prepare_take
 
 log = logging.getLogger(__name__)
 
+FIELDS = {
+    "method": str,
+    "features": dict,
+    "dim": int,
+    "endpoint_threshold": float,
+    "num_models": int,
+}
 # Warping and segmenting grow with the square of these.
 MAX_TAKE_FRAMES, MAX_MODEL_FRAMES = 6_000, 60_000
 TOO_LONG = f"has over {MAX_TAKE_FRAMES:,} frames of speech, which is the limit for a passphrase"
@@ -67,7 +74,7 @@ class EnrolledPassphrases(Enrolled):
             prepared[key], _ = prepare_take(features, self.endpoint_threshold, silence)
             if len(prepared[key]) > MAX_TAKE_FRAMES:
                 prepared[key], problems[key] = prepared[key][:1], TOO_LONG
-            elif "kind" in self.source and _is_flat(features):  # others may scale their energy
+            elif _is_flat(features):  # it lies near every mean, and would outscore true speech
                 problems[key] = "holds no speech that stands out of its noise"
         takes = Utterances.stack(prepared)
         index_of = {key: index for index, key in enumerate(takes.keys)}
@@ -101,8 +108,7 @@ class EnrolledPassphrases(Enrolled):
 
     @classmethod
     def read(cls, directory: Path) -> Self:
-        required = ("method", "features", "dim", "endpoint_threshold", "num_models")
-        fields = read_record(directory / RECORD, "steps/enroll.sh", *required)
+        fields = read_record(directory / RECORD, "steps/enroll.sh", **FIELDS)
         if fields["method"] not in METHODS:
             raise InputError(f"{directory / RECORD}: unknown method {fields['method']}")
         means = dict(read_archive(directory / "means.ark"))

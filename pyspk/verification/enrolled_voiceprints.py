@@ -111,7 +111,9 @@ class EnrolledVoiceprints(Enrolled):
 
     @classmethod
     def read(cls, directory: Path) -> Self:
-        fields = read_record(directory / RECORD, "steps/enroll.sh", "num_models", "unmade")
+        fields = read_record(
+            directory / RECORD, "steps/enroll.sh", num_models=int, unmade=list[str]
+        )
         background, voiceprints = Background.read(directory), {}
         for key, matrix in read_archive(directory / ARCHIVE):
             with concerning(f"{directory / ARCHIVE}: {key}"):
