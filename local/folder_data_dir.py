@@ -30,7 +30,9 @@ def from_data_dir(corpus: Path, called_from: Path) -> Found:
     takes = []
     for key in sorted(ids, key=natural_order):
         phrase, segment = composed(" ".join(text.get(key, ()))), segments[key]
-        takes.append(Take(ids[key], data.utt2spk[key], phrase, entries[segment.recording], segment))
+        takes.append(
+            Take(ids[key], key, data.utt2spk[key], phrase, entries[segment.recording], segment)
+        )
     return Found(origin, takes)
 
 

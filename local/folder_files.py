@@ -29,6 +29,7 @@ _UNFIT_FOR_IDS = re.compile(r"[\s\0-\-/]+")  # what sorts before the hyphen woul
 @dataclass(frozen=True)
 class Take:
     id: str
+    name: str  # by which its owner knows it: a file, or an id
     speaker: str
     phrase: str  # empty if it is not known
     entry: str  # of wav.scp
@@ -79,10 +80,16 @@ def by_pattern(corpus: Path, files: Sequence[Path], pattern: str) -> Found:
             f"no file in {corpus} is named like {pattern}; "
             f"there are {listing(sorted(audio.values()))}"
         )
-    return as_takes(f"named like {pattern or TREE}", labels, left_out)
+    return as_takes(corpus, f"named like {pattern or TREE}", labels, left_out)
 
 
-def as_takes(origin: str, labels: Mapping[Path, Label], left_out: Mapping[Path, str]) -> Found:
+def name_in(corpus: Path, path: Path) -> str:
+    return str(path).removeprefix(f"{corpus}/")
+
+
+def as_takes(
+    corpus: Path, origin: str, labels: Mapping[Path, Label], left_out: Mapping[Path, str]
+) -> Found:
     """Ids are `speaker-phrase-take`, where takes count from 1 in the order of the file names."""
     unfit = {path: reason for path in labels if (reason := _unfit_for_tables(str(path)))}
     tidy = {
@@ -94,8 +101,12 @@ def as_takes(origin: str, labels: Mapping[Path, Label], left_out: Mapping[Path, 
         counts[label := tidy[path]] += 1
         parts = speakers[label.speaker], phrases[label.phrase], f"{counts[label]:02d}"
         key = "-".join(filter(None, parts))
-        takes.append(Take(key, parts[0], label.phrase, str(path), Segment(key)))
-    return Found(origin, takes, {str(path): why for path, why in {**left_out, **unfit}.items()})
+        takes.append(
+            Take(key, name_in(corpus, path), parts[0], label.phrase, str(path), Segment(key))
+        )
+    return Found(
+        origin, takes, {name_in(corpus, path): why for path, why in {**left_out, **unfit}.items()}
+    )
 
 
 def id_parts(names: Collection[str]) -> dict[str, str]:

@@ -58,7 +58,9 @@ def by_table(corpus: Path, files: Sequence[Path], table: Path) -> Found:
         for path in files
         if AUDIO_SUFFIXES.search(path.name) and os.path.realpath(path) not in listed
     ]
-    return as_takes(f"in {table.name}", labels, dict.fromkeys(unlisted, f"is not in {table.name}"))
+    return as_takes(
+        corpus, f"in {table.name}", labels, dict.fromkeys(unlisted, f"is not in {table.name}")
+    )
 
 
 def _cells(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:

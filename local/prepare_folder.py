@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from folder_data_dir import from_data_dir, is_data_dir
-from folder_files import AUDIO_SUFFIXES, Found, Take, by_pattern, walk
+from folder_files import AUDIO_SUFFIXES, Found, Take, by_pattern, name_in, walk
 from folder_splits import grouped, model_ids, split_for_recognition, split_for_verification
 from folder_table import by_table, find_table
 from folder_words import Lexicon, choose_vocabulary, spelt_alike, unknown_words, users_lexicon
@@ -79,9 +79,9 @@ def find(preparation: Preparation) -> Found:
                 f"{listing(map(' '.join, sorted(found.left_out.items())))}. Mend the names or "
                 f"the --pattern, or give {skipping.OPTION} true to go on without them"
             )
-    used = {take.entry for take in found.takes} | {str(table), str(corpus / "lexicon.txt")}
-    others = {str(path) for path in files if not AUDIO_SUFFIXES.search(path.name)} - used
-    strays = dict.fromkeys(others, "does not have the extension of an audio file")
+    used = {Path(take.entry) for take in found.takes} | {table, corpus / "lexicon.txt"}
+    others = [path for path in files if not (AUDIO_SUFFIXES.search(path.name) or path in used)]
+    strays = {name_in(corpus, p): "does not have the extension of an audio file" for p in others}
     return dataclasses.replace(found, left_out={**strays, **found.left_out})
 
 
@@ -96,21 +96,18 @@ def examine(
     work = partial(hear, preparation.settings.sample_rate)
     results = dict(map_audio(work, sources, "reading", local_workers(preparation.nj)))
     for take in takes:
-        result = results[take.id]
-        if isinstance(result, Fault):
-            if take.entry not in result.reason:
-                results[take.id] = Fault(f"{take.entry}: {result.reason}")
-        elif lexicon and (unknown := unknown_words(take.phrase, lexicon)):
+        if lexicon and (unknown := unknown_words(take.phrase, lexicon)):
             results[take.id] = Fault(f"the lexicon lacks {listing(unknown)}")
-    return dict(skipped.sift(results.items()))
+    sound = dict(skipped.sift((take.name, results[take.id]) for take in takes))
+    return {take.id: sound[take.name] for take in takes if take.name in sound}
 
 
 def copies_among(takes: Sequence[Take], heard: Mapping[str, Heard]) -> dict[str, str]:
-    """A copy would be tested against itself. By its id, the reason to leave it out."""
+    """A copy would be tested against itself. By its name, the reason to leave it out."""
     originals: dict[tuple[str, str, str], Take] = {}
     firsts = [originals.setdefault((t.speaker, t.phrase, heard[t.id].digest), t) for t in takes]
     pairs = zip(takes, firsts, strict=True)
-    return {t.id: f"({t.entry}) is a copy of {first.id}" for t, first in pairs if t is not first}
+    return {t.name: f"is a copy of {first.name}" for t, first in pairs if t is not first}
 
 
 def data_directory(
@@ -151,7 +148,7 @@ def prepare(preparation: Preparation) -> None:
         raise InputError(f"no recording is left: {listing(map(' '.join, found.left_out.items()))}")
     heard = examine(takes, lexicon, preparation, skipped := Skipped(settings.skip_bad))
     copies = copies_among([take for take in takes if take.id in heard], heard)
-    takes = [take for take in takes if take.id in heard and take.id not in copies]
+    takes = [take for take in takes if take.id in heard and take.name not in copies]
 
     has_text = any(take.phrase for take in takes)
     short = [t for t in takes if heard[t.id].end - heard[t.id].start <= MAX_SECONDS]
@@ -163,7 +160,7 @@ def prepare(preparation: Preparation) -> None:
     if respelt:
         summary.append(f"Spelt like the rest: {listing(map(' as '.join, respelt.items()))}.")
     left_out = {
-        _printable(name.removeprefix(f"{preparation.corpus}/")): reason
+        _printable(name): reason
         for name, reason in sorted({**found.left_out, **copies, **skipped.reasons}.items())
     }
     lines = [f"{name}\t{' '.join(reason.split())}\n" for name, reason in left_out.items()]

@@ -3,6 +3,7 @@
 Each step leaves an entry in the folder that $PYSPK_LEDGER names, if that is set.
 """
 
+import functools
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -29,15 +30,12 @@ def enter(name: str, inputs: Mapping[str, FileState], outputs: Iterable[Path]) -
 
 def what_changed(folder: Path) -> str | None:
     """An output that was edited does not count: the stages that read it will notice."""
-    states: dict[str, FileState] = {}
-    for path in sorted(folder.glob("*")):
-        entry = json.loads(path.read_bytes())
-        for name in entry["outputs"]:
-            if not os.path.exists(name):
-                return f"its output {name} is missing"
-        for name, state in entry["inputs"].items():
-            if name not in states:
-                states[name] = file_state(name)
-            if states[name] != state:
-                return f"its input {name} {'has changed' if states[name] else 'is missing'}"
+    entries = [json.loads(path.read_bytes()) for path in sorted(folder.glob("*"))]
+    for name in (name for entry in entries for name in entry["outputs"]):
+        if not os.path.exists(name):
+            return f"its output {name} is missing"
+    state_of = functools.cache(file_state)
+    for name, state in (each for entry in entries for each in entry["inputs"].items()):
+        if state_of(name) != state:
+            return f"its input {name} {'has changed' if state_of(name) else 'is missing'}"
     return None

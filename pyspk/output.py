@@ -199,13 +199,16 @@ class Output(Inputs):
 
     def _commit(self) -> None:
         # An identical file is left alone, so that the results made from it stay current.
-        changed = [final for final, partial in self._staged.items() if not _is_same(final, partial)]
+        changed = {final for final, partial in self._staged.items() if not _is_same(final, partial)}
         self._unfinished.touch()
         self._remove_leftovers()
         if changed:
-            self._back_up_superseded(set(changed))
-        for final in changed:
-            self._staged[final].replace(final)
+            self._back_up_superseded(changed)
+        for final, partial in self._staged.items():
+            if final in changed:
+                partial.replace(final)
+            else:
+                partial.unlink()
         self._write_stamp()
         self._unfinished.unlink()
         ledger.enter(digest(self._stamp), self.paths, self._staged)

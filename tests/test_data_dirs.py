@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyspk.kaldi.data_dir import DataDir
-from pyspk.kaldi.data_tools import split_evenly
+from pyspk.kaldi.data_tools import ids_by_speaker, split_evenly
 
 KEYS = ("a-1", "a-2", "a-3", "b-1", "b-2", "c-1")
 
@@ -45,7 +45,22 @@ def test_ids_that_sort_differently_by_speaker(tmp_path):
     message = fails(
         "validate-data-dir", "--no-feats", "--no-text", "--no-wav", write_files(tmp_path, files)
     )
-    assert "13_1 13\n  1_2 1" in message and "hyphen" in message
+    assert "13_1 13\n  1_2 1" in message and "prefix_utterance_ids.sh" in message
+    write_files(tmp_path, {"wav.scp": "13_1 b.wav\n1_2 a.wav\n", "text": "13_1 b\n1_2 a\n"})
+    succeeds("prefix-utterance-ids", tmp_path, "out")
+    assert keys_of(tmp_path / "out") == "1-1_2 13-13_1"
+    assert (tmp_path / "out/wav.scp").read_text() == "1-1_2 a.wav\n13-13_1 b.wav\n"
+
+
+@given(st.dictionaries(st.text("a1_-", min_size=1), st.text("a1_-", min_size=1, max_size=3)))
+def test_new_ids_sort_as_any_speakers_do(utt2spk):
+    ids = ids_by_speaker(utt2spk)
+    speakers = [utt2spk[key] for key in sorted(ids, key=ids.get)]
+    assert speakers == sorted(speakers) and len(set(ids.values())) == len(utt2spk)
+
+
+def test_a_line_break_in_a_folders_name_never_becomes_a_command(source):
+    assert "line break" in fails("add-noise", source, "x; touch sprung |\nnoisy")
 
 
 def test_repair_tidies_files_as_people_save_them_and_keeps_a_backup(source):
@@ -67,6 +82,10 @@ def test_repair_names_what_it_drops_and_refuses_a_large_loss(source):
     assert len(DataDir(source).utt2spk) == 6
     assert "c-1 (not in text)" in succeeds("fix-data-dir", "--max-loss", 1, source)
     assert keys_of(source) == "a-1 a-2"
+    (source / "text").write_text("a-1 hello\n")
+    succeeds("fix-data-dir", "--max-loss", 1, source)
+    assert (source / "dropped").read_text() == "".join(f"{key} not in text\n" for key in KEYS[1:])
+    assert len((source / ".backup/utt2spk.~1~").read_text().splitlines()) == len(KEYS)
 
 
 @pytest.mark.parametrize(

@@ -315,3 +315,17 @@ def test_wav_files_read_as_in_libsndfile(channels, length):
     found = read_channels("x.wav")
     assert found.rate == 22050
     np.testing.assert_array_equal(found.samples, soundfile.read("x.wav", always_2d=True)[0])
+
+
+@pytest.mark.parametrize("front_end", ["make-mfcc", "make-lpcc"])
+def test_digital_silence_does_not_move_the_endpoints(tmp_path, front_end):
+    data = audio_dir(tmp_path / "data", ("a-1", "a-2"), 16000)
+    plain = np.int16(voiced(0, 1, 16000) + np.random.default_rng(0).normal(0, 100, 16000))
+    soundfile.write(data / "a-1.wav", plain, 16000)
+    soundfile.write(data / "a-2.wav", np.pad(plain, (32000, 8000)), 16000)
+    succeeds(front_end, data)
+    succeeds("trim-to-endpoints", data, "trimmed")
+    succeeds("segment", "--num-segments", 1, data, "cut")
+    for folder in ("trimmed", "cut"):
+        plain, padded = np.loadtxt(f"{folder}/segments", usecols=(2, 3))
+        assert plain[0] > 0 and plain == pytest.approx(padded - 2, abs=0.011)

@@ -1,4 +1,5 @@
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from helpers import fails, feature_dir, features_of, succeeds, write_files
 
 from pyspk.acoustic.model_dir import ModelDir
 from pyspk.errors import InputError
+from pyspk.evaluation.wer import word_errors
 from pyspk.kaldi.lang import read_lang
 from pyspk.kaldi.table import read_archive
 from pyspk.kaldi.text import read_transcripts
@@ -157,3 +159,13 @@ def test_unknown_words_become_the_oov_word(tmp_path):
     }
     with pytest.raises(InputError, match="2 of 3 words are not in the lexicon"):
         lang.encode_transcripts({"a": ["نعم", "what", "what"]})
+
+
+def test_a_word_is_the_same_in_any_code_points(tmp_path):
+    typed, from_macos = (unicodedata.normalize(form, "한글") for form in ("NFC", "NFD"))
+    write_files(tmp_path, {"dict/lexicon.txt": f"{from_macos} h g\n"})
+    succeeds("prepare-lang", "dict", "", "tmp", "lang")
+    assert read_lang(tmp_path / "lang").encode_transcripts({"a": [typed, from_macos]}) == {
+        "a": (1, 1)
+    }
+    assert word_errors({"a": [typed]}, {"a": [from_macos]}).errors == 0
