@@ -22,6 +22,8 @@ AUDIO_SUFFIXES = re.compile(
 )
 # Only the phrase is greedy, so it gets the separators that are left over: `ann_open_up_2`.
 _FIELDS = {"speaker": "(?P<speaker>[^/]+?)", "phrase": "(?P<phrase>[^/]+)", "take": r"[^/]*?\d+"}
+# Control characters, and the marks in text that is copied or that runs from right to left.
+_INVISIBLE = re.compile(r"[\0-\x1f\x7f-\x9f\ufeff\u200b\u200e\u200f\u202a-\u202e]")
 _LONGEST_ID_PART = 40
 _UNFIT_FOR_IDS = re.compile(r"[\s\0-\-/]+")  # what sorts before the hyphen would upset Kaldi
 
@@ -122,8 +124,7 @@ def id_parts(names: Collection[str]) -> dict[str, str]:
 
 
 def _tidied(name: str) -> str:
-    """Without the invisible marks in text that is copied, or that runs from right to left."""
-    return " ".join(re.sub("[\ufeff\u200b\u200e\u200f\u202a-\u202e]", "", composed(name)).split())
+    return " ".join(_INVISIBLE.sub("", " ".join(composed(name).split())).split())
 
 
 def _unfit_for_tables(path: str) -> str | None:

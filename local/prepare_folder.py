@@ -150,11 +150,11 @@ def prepare(preparation: Preparation) -> None:
     copies = copies_among([take for take in takes if take.id in heard], heard)
     takes = [take for take in takes if take.id in heard and take.name not in copies]
 
-    has_text = any(take.phrase for take in takes)
-    short = [t for t in takes if heard[t.id].end - heard[t.id].start <= MAX_SECONDS]
-    vocabulary = choose_vocabulary(takes, lexicon)
-    recognition = split_for_recognition(takes, vocabulary, settings)
-    verification = split_for_verification([t for t in short if t.phrase or not has_text], settings)
+    labelled = [take for take in takes if take.phrase] or takes
+    short = [t for t in labelled if heard[t.id].end - heard[t.id].start <= MAX_SECONDS]
+    vocabulary = choose_vocabulary(labelled, lexicon)
+    recognition = split_for_recognition(labelled, vocabulary, settings)
+    verification = split_for_verification(short, settings)
 
     summary = [inventory(found.origin, takes, heard)]
     if respelt:
@@ -167,10 +167,12 @@ def prepare(preparation: Preparation) -> None:
     if left_out:
         where = preparation.data / "local" / LEFT_OUT
         summary.append(f"Left out ({len(left_out):,}; {where} says why): {listing(left_out)}.")
-    if len(short) < len(takes):
-        summary.append(
-            f"Too long for a passphrase, at over {MAX_SECONDS} s: {len(takes) - len(short):,}."
-        )
+    if blank := [
+        _printable(take.name) for take in takes if not take.phrase and labelled is not takes
+    ]:
+        summary.append(f"In neither task, for want of a transcript: {listing(blank)}.")
+    if too_long := len(labelled) - len(short):
+        summary.append(f"Too long for a passphrase, at over {MAX_SECONDS} s: {too_long:,}.")
     summary += [recognition.summary, verification.summary]
     if not (recognition.files or verification.files):
         raise InputError("\n".join(["these recordings allow neither task.", *summary]))

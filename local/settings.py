@@ -38,7 +38,7 @@ def require_known(name: object, known: Collection[str]) -> None:
 
 
 def text(value: Any) -> str:
-    return expect(isinstance(value, str), "text", value)
+    return "" if value is None else expect(isinstance(value, str), "text", value)
 
 
 def switch(value: Any) -> bool:

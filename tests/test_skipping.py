@@ -1,11 +1,13 @@
 """No step succeeds with fewer utterances than it was given, unless asked; then it lists them."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from helpers import audio_dir, fails, feature_dir, features_of, succeeds, voiced, write_files
+from helpers import PYSPK, audio_dir, fails, feature_dir, features_of, succeeds, voiced, write_files
 
 from pyspk.kaldi.table import read_archive
 from pyspk.kaldi.text import read_keyed
@@ -100,16 +102,25 @@ def test_takes_that_are_too_short_or_have_unknown_words(step, data, exp, tmp_pat
         assert [key[-1] for key, _ in read_archive(Path("out/ali.1.gz"))] == list("245")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 @pytest.mark.parametrize(
     ("lengths", "message"),
-    [([6100], "a-0 has over 6,000 frames"), ([5500] * 11, "a has over 60,000 frames")],
+    [([100_000] * 2, "a-0 has over 6,000 frames"), ([5900] * 80, "a has over 60,000 frames")],
 )
-def test_enrolment_past_its_limits_is_refused(tmp_path, lengths, message):
+def test_enrolment_past_its_limits_is_refused_within_little_memory(tmp_path, lengths, message):
     random = np.random.default_rng(0)
-    feature_dir(
-        tmp_path / "data", {f"a-{n}": random.normal(size=(t, 3)) for n, t in enumerate(lengths)}
-    )
-    assert message in fails("enroll-data", "--method", "energy_weighted", "data", "models")
+    takes = {f"a-{n}": random.normal(size=(length, 3)) for n, length in enumerate(lengths)}
+    command = [
+        PYSPK,
+        "enroll-data",
+        "--method",
+        "energy_weighted",
+        feature_dir(tmp_path / "d", takes),
+        "m",
+    ]
+    capped = ["bash", "-c", 'ulimit -v 1500000; exec "$@"', "-", *command]
+    result = subprocess.run(capped, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 2 and message in result.stderr
 
 
 def test_too_many_takes_are_refused_before_any_is_read(tmp_path):
