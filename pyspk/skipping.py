@@ -1,12 +1,11 @@
 """Utterances that a step cannot use. They fail it, all named, unless skipping was asked for."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
 from pyspk.errors import MAX_NAMES_SHOWN, InputError
-from pyspk.kaldi.text import format_keyed
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,3 @@ class Skipped:
                 f"{share} cannot be used:{named}\nMend them, or give {OPTION} true to go on without"
             )
         log.warning("skipped %s, and listed them:%s", share, named)
-
-
-def format_reasons(reasons: Mapping[str, str]) -> str:
-    return format_keyed({key: " ".join(reason.splitlines()) for key, reason in reasons.items()})

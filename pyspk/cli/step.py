@@ -16,6 +16,7 @@ from pyspk.cli.launcher import THIS_MACHINE, launcher_words
 from pyspk.cli.logs import start_log_file
 from pyspk.cli.parser import CONFIG, Parser
 from pyspk.errors import InputError
+from pyspk.kaldi.text import format_keyed
 from pyspk.output import Output
 from pyspk.parallel import Workers, usable_cores
 from pyspk.skipping import Skipped
@@ -96,7 +97,8 @@ class SkippingStep(ParallelStep):
         summary = super().run(args, output)
         if not (reasons := self.skipped.reasons):
             return summary
-        output.write(skipping.FILE_NAME, skipping.format_reasons(reasons))
+        lines = {key: " ".join(reason.splitlines()) for key, reason in reasons.items()}
+        output.write(skipping.FILE_NAME, format_keyed(lines))
         return f"{summary}; `{skipping.FILE_NAME}` lists {len(reasons)} more"
 
 

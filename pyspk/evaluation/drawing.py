@@ -1,0 +1,62 @@
+"""What all pictures share: their style, their files, and the spectrogram."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyspk.features.audio import Audio
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Drawing = Callable[["Figure"], object]
+
+FORMATS = ("png", "svg", "pdf")
+WIDTH = 9.5  # inches
+# Okabe and Ito's, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK = COLOURS = (
+    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000",
+)  # fmt: skip
+SPECTROGRAM_RATE, SPECTROGRAM_RANGE = 8000, 65  # Hz, and dB
+_STYLE = {
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9.5,
+    "grid.color": "#e4e4e4",
+    "legend.frameon": False,
+    "savefig.dpi": 130,
+    "svg.fonttype": "none",  # so that the viewer's own fonts draw any script
+    "svg.hashsalt": "pyspk",  # equal pictures are then equal files
+    "text.parse_math": False,  # a $ in an id stays text
+}
+_NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def picture(draw: Drawing, height: float, form: str = "svg") -> bytes:
+    """The file of what `draw` puts on an empty figure, whatever the user's matplotlibrc says."""
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        draw(figure := Figure((WIDTH, height), layout="constrained"))
+        figure.savefig(file := io.BytesIO(), format=form, metadata=_NO_DATE.get(form))
+    return file.getvalue()
+
+
+def draw_spectrogram(axes: "Axes", audio: Audio) -> None:
+    """Seconds along, and kHz up."""
+    samples, window = audio.resampled(SPECTROGRAM_RATE).samples, np.hanning(160)
+    hop = max(32, len(samples) // 2000)
+    emphasised = np.pad(samples[1:] - 0.97 * samples[:-1], len(window) // 2)
+    frames = np.lib.stride_tricks.sliding_window_view(emphasised, len(window))[::hop]
+    levels = 20 * np.log10(abs(np.fft.rfft(frames * window, 256)) + 1e-6)
+    extent = 0, len(samples) / SPECTROGRAM_RATE, 0, SPECTROGRAM_RATE / 2000
+    least = levels.max() - SPECTROGRAM_RANGE
+    axes.imshow(levels.T, "gray_r", aspect="auto", origin="lower", extent=extent, vmin=least)
