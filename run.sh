@@ -75,7 +75,7 @@ python=("${PYSPK:-pyspk}" run --log-dir "$exp/log")
 
 # The YAML settings that this script uses, as local/stages.py assigns them.
 declare layout lexicon word_states sample_rate default_mfcc_config mfcc_config lpcc_config
-declare default_leaves default_gaussians leaves gaussians credit background
+declare default_leaves default_gaussians leaves gaussians credit background omission
 declare skips_bad word_loop recognises runs_paper runs_default verifies has_hypotheses has_scores
 declare -a conditions all_conditions snrs folds adaptation_words verification_methods
 configure() {
@@ -104,6 +104,7 @@ begins() {
   [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] || return 1
   export PYSPK_LEDGER=$exp/.stages/$1 # where each step says what it read and wrote
   rm -rf "$PYSPK_LEDGER.json" "$PYSPK_LEDGER" && mkdir "$PYSPK_LEDGER" || exit 2
+  echo "$2" >"$PYSPK_LEDGER.title"
   echo "$(date +%T) Stage $1: $2"
 }
 subset() { utils/subset_data_dir.sh --utt-list "$lists/$1.list" "$2" "$3"; }
@@ -272,16 +273,30 @@ fi
 
 if begins 9 "report"; then
   report=(--utt2spk "$data/clean/utt2spk" ${credit:+"--note=$credit"})
+  if [ -n "$omission" ]; then report+=(--note="$omission"); fi
   if [ "$layout" = folder ]; then
     while read -r line; do report+=(--note="$line"); done <"$lists/summary.txt"
   fi
-  if $has_hypotheses; then report+=(--text "$lists/test_text"); fi
+  if $has_hypotheses; then
+    report+=(--text "$lists/test_text")
+    for fold in "${folds[@]}"; do
+      report+=(--left-out "Takes that could not be aligned, and neither trained nor adapted")
+      report+=("$exp/$fold"/*/skipped "$exp/$fold"/*/adapt_*/skipped)
+      if $runs_paper; then report+=(--ica-dir "$exp/$fold/ica"); fi
+    done
+  fi
   if $has_scores; then
+    if [[ " ${verification_methods[*]} " == *" default "* ]]; then
+      report+=(--left-out "Takes that the default verifier would not enrol")
+      report+=("$exp/passphrases/default/unusable_takes")
+    fi
+    report+=(--enrolment "$data/audio/enroll")
     for file in "$lists"/trials_*; do report+=(--trials "${file##*/trials_}" "$file"); done
   fi
-  steps/report.sh "${report[@]}" "$exp"
+  steps/report.sh "${report[@]}" --stages "$exp/.stages" "$exp"
   echo
   cat "$exp/RESULTS.md"
+  printf '\nThe report, with its figures: %s\n' "$exp/report.html"
   if [ "$corpus" = demo ]; then printf '\n%s\n' "$credit"; fi
 fi
 ends

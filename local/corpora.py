@@ -57,7 +57,7 @@ def find_recordings(corpus: Path, layout: Layout) -> dict[Recording, Path]:
         corpus / layout.files.partition("/")[0],
         *corpus.glob(str(Path(layout.files).parent)),
     ]:
-        depend_on(folder)  # whose time changes when a file comes or goes
+        depend_on(folder)  # for the files that come or go
     for path in sorted(corpus.glob(layout.files)):
         if not (match := re.fullmatch(rf"{layout.name}\.(?:wav|flac)", path.name, re.IGNORECASE)):
             strays.append(path)

@@ -27,12 +27,13 @@ def from_data_dir(corpus: Path, called_from: Path) -> Found:
     if misordered(data.utt2spk):
         ids = ids_by_speaker(data.utt2spk)
         origin += ", whose ids now begin with their speakers' so that both sort alike"
-    takes = []
+    takes, is_cut = [], data.has("segments")
     for key in sorted(ids, key=natural_order):
         phrase, segment = composed(" ".join(text.get(key, ()))), segments[key]
-        takes.append(
-            Take(ids[key], key, data.utt2spk[key], phrase, entries[segment.recording], segment)
-        )
+        entry = entries[segment.recording]
+        if not is_cut:
+            segment = segment._replace(recording=ids[key])
+        takes.append(Take(ids[key], key, data.utt2spk[key], phrase, entry, segment))
     return Found(origin, takes)
 
 

@@ -54,7 +54,7 @@ def walk(folder: Path, ours: Collection[Path], above: tuple[Path, ...] = ()) -> 
     """Every file that is not hidden. Links are followed, but not in circles or into `ours`."""
     if (real := folder.resolve()) in (*ours, *above):
         return
-    depend_on(folder)  # whose time changes when a file comes or goes
+    depend_on(folder)  # for the files that come or go
     for entry in os.scandir(folder):
         if not entry.name.startswith("."):
             yield from walk(Path(entry), ours, (*above, real)) if entry.is_dir() else [Path(entry)]
@@ -69,7 +69,10 @@ def natural_order(name: str) -> list[str | int]:
 def by_pattern(corpus: Path, files: Sequence[Path], pattern: str) -> Found:
     audio = {path: path.relative_to(corpus) for path in files if AUDIO_SUFFIXES.search(path.name)}
     if not audio:
-        raise InputError(f"{corpus} has no audio files, no wav.scp and no table of recordings")
+        raise InputError(
+            f"{corpus} has no audio files, no wav.scp and no table with a header line of path, "
+            "speaker and text"
+        )
     expression = _expression(pattern or TREE, "(?:.*/)?" if pattern else _root(corpus, audio))
     labels, left_out = {}, {}
     for path, name in audio.items():
@@ -85,6 +88,10 @@ def by_pattern(corpus: Path, files: Sequence[Path], pattern: str) -> Found:
     return as_takes(corpus, f"named like {pattern or TREE}", labels, left_out)
 
 
+def joined(phrase: str) -> str:
+    return "_".join(phrase.split())
+
+
 def name_in(corpus: Path, path: Path) -> str:
     return str(path).removeprefix(f"{corpus}/")
 
@@ -97,14 +104,15 @@ def as_takes(
     tidy = {
         path: Label(*map(_tidied, label)) for path, label in labels.items() if path not in unfit
     }
-    speakers, phrases = (id_parts({label[n] for label in tidy.values()}) for n in range(2))
+    groups = {path: Label(speaker, joined(phrase)) for path, (speaker, phrase) in tidy.items()}
+    speakers, phrases = (id_parts({group[n] for group in groups.values()}) for n in range(2))
     takes, counts = [], Counter[Label]()
     for path in sorted(tidy, key=lambda path: (natural_order(str(path)), path)):
-        counts[label := tidy[path]] += 1
-        parts = speakers[label.speaker], phrases[label.phrase], f"{counts[label]:02d}"
+        counts[group := groups[path]] += 1
+        parts = speakers[group.speaker], phrases[group.phrase], f"{counts[group]:02d}"
         key = "-".join(filter(None, parts))
         takes.append(
-            Take(key, name_in(corpus, path), parts[0], label.phrase, str(path), Segment(key))
+            Take(key, name_in(corpus, path), parts[0], tidy[path].phrase, str(path), Segment(key))
         )
     return Found(
         origin, takes, {name_in(corpus, path): why for path, why in {**left_out, **unfit}.items()}
@@ -144,7 +152,8 @@ def _root(corpus: Path, audio: Mapping[Path, PurePath]) -> str:
         example = {1: "{speaker}_{phrase}_{take}", 2: "{speaker}/{phrase}_{take}"}.get(depth, TREE)
         raise InputError(
             f"the recordings in {corpus} are not at {TREE}: one is {usual[0]}. Say how they are "
-            f"named, as in --pattern '{example}', or add a table of path, speaker and text"
+            f"named, as in --pattern '{example}', or add a .csv or .tsv table, in UTF-8, "
+            "with a header line of path, speaker and text"
         )
     return re.escape(composed("".join(f"{part}/" for part in usual[0].parts[:-3])))
 

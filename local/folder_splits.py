@@ -9,10 +9,11 @@ from folder_words import Vocabulary
 from preparation import fold_files, id_list, trial_files
 from settings import NUM_FOLDS, Settings
 
-from pyspk.errors import listing
+from pyspk.errors import InputError, listing
 from pyspk.kaldi.data_tools import spread
 from pyspk.kaldi.text import format_keyed, format_rows
 from pyspk.kaldi.trials import Trial
+from pyspk.verification.background_training import LEAST_SPEAKERS
 
 Key = TypeVar("Key", str, tuple[str, str])
 
@@ -45,18 +46,20 @@ def split_for_recognition(
     takes: Sequence[Take], vocabulary: Vocabulary | str, settings: Settings
 ) -> Split:
     by_speaker = grouped(takes, lambda take: take.speaker)
-    count = min(NUM_FOLDS, len(by_speaker))
-    tested = {k: list(by_speaker)[k::count] for k in settings.folds if k < count}
-    if count < 2:
+    # One recording cannot both adapt and test.
+    testable = [name for name, own in by_speaker.items() if len(own) > 1] or list(by_speaker)
+    count = min(NUM_FOLDS, len(testable))
+    tested = {k: testable[k::count] for k in settings.folds if k < count}
+    if len(by_speaker) < 2:
         vocabulary = "it needs two speakers, one to train on and one to test"
     elif not tested:
-        vocabulary = f"the setting `folds` names none from 0 to {count - 1}"
+        vocabulary = f"the setting `folds` names no fold from 0 to {count - 1}"
     if isinstance(vocabulary, str):
         return Split(f"Recognition is skipped: {vocabulary}.", {"folds": []})
 
     most = max(settings.all_adaptation_words)
     pools = {name: _adaptation_pool(own, most) for name, own in by_speaker.items()}
-    most = min(max(len(pools[name]) for name in names) for names in tested.values())
+    most = max(len(pools[name]) for names in tested.values() for name in names)
     amounts = sorted({min(amount, most) for amount in settings.adaptation_words})
     further = sorted({min(amount, most) for amount in settings.further_adaptation_words})
     everything = sorted({*amounts, *further})
@@ -85,6 +88,8 @@ def split_for_recognition(
         f"Each trains on the other speakers. A speaker adapts on the first take of up to "
         f"{most} phrases, and is tested on the other recordings: {len(references):,} in all."
     )
+    if lone := sorted(by_speaker.keys() - testable):
+        sentences.append(f"With one recording each, these only train: {listing(lone)}.")
     if not vocabulary.is_of_phrases and settings.runs("paper"):
         decided["recognition_systems"] = ["default"]
         sentences.append("The published recogniser is skipped: it is for a closed set of phrases.")
@@ -103,6 +108,11 @@ def split_for_verification(takes: Sequence[Take], settings: Settings) -> Split:
 
     speakers, model_of = sorted({take.speaker for take in takes}), model_ids(takes)
     held_out = set(speakers[::NUM_FOLDS] if settings.background == "held_out" else ())
+    if held_out and len(held_out) < LEAST_SPEAKERS:
+        raise InputError(
+            f"`background: held_out` trains on every third speaker, and needs {LEAST_SPEAKERS} "
+            f"of those, not {len(held_out)}"
+        )
     groups = grouped(
         [take for take in takes if take.speaker not in held_out], lambda t: (t.speaker, t.phrase)
     )
@@ -133,7 +143,7 @@ def split_for_verification(takes: Sequence[Take], settings: Settings) -> Split:
         ]
         rivals["stranger"] = sum(not trial.is_target for trial in kinds["stranger"])
     if not (kinds := {kind: kinds[kind] for kind in kinds if rivals[kind]}):
-        return skipped("it needs a second speaker or a second phrase to reject")
+        return skipped("only one phrase of one speaker is repeated, so nothing is to be rejected")
 
     files = trial_files(kinds) | {
         "background.list": id_list(take.id for take in takes if take.speaker in held_out),

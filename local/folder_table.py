@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from folder_files import AUDIO_SUFFIXES, Found, Label, as_takes
 
 from pyspk.errors import InputError, listing
 from pyspk.kaldi.text import composed, read_text
+from pyspk.output import read_bytes
 
 SUFFIXES = (".csv", ".tsv")
 _DELIMITERS = "\t,;|"
@@ -31,9 +33,10 @@ class _Shape(NamedTuple):
 
 
 def find_table(corpus: Path, files: Sequence[Path]) -> Path | None:
-    """The one that names recordings. Others, such as a list of the speakers' ages, are strays."""
+    """The one that has the header. Others, such as a list of the speakers' ages, are strays."""
     tables = [path for path in files if path.parent == corpus and path.suffix.lower() in SUFFIXES]
-    naming = sorted(path for path in tables if _names_recordings(read_text(path)))
+    texts = {path: read_bytes(path).decode("utf-8-sig", "replace") for path in sorted(tables)}
+    naming = [path for path in texts if _shape(texts[path].splitlines())]
     if len(naming) > 1:
         raise InputError(f"{listing(naming)} all name recordings; choose with the setting `table`")
     return naming[0] if naming else None
@@ -42,6 +45,9 @@ def find_table(corpus: Path, files: Sequence[Path]) -> Path | None:
 def by_table(corpus: Path, files: Sequence[Path], table: Path) -> Found:
     # macOS spells the names of files in other code points than people type them.
     on_disk = {composed(str(path)): path for path in files}
+    bare_names = Counter(path.name for path in files)  # as in Common Voice, for files in clips/
+    unique = {composed(str(corpus / p.name)): p for p in files if bare_names[p.name] == 1}
+    on_disk = unique | on_disk
     labels: dict[Path, Label] = {}
     for number, (name, speaker, text) in _rows(table):
         if not (name and speaker):
@@ -63,23 +69,10 @@ def by_table(corpus: Path, files: Sequence[Path], table: Path) -> Found:
     )
 
 
-def _cells(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
-    """The first lines, cut in each way that a table may be."""
-    for (number, line), delimiter in itertools.product(
-        enumerate(lines[: _LINES_ABOVE_HEADER + 1]), _DELIMITERS
-    ):
-        yield number, delimiter, [cell.strip().strip('"') for cell in line.split(delimiter)]
-
-
-def _names_recordings(text: str) -> bool:
-    lines = [line for line in text.splitlines() if line.strip()]
-    return any(
-        AUDIO_SUFFIXES.search(cell) for _, _, cells in _cells(lines) for cell in cells
-    ) or bool(_shape(lines))
-
-
 def _shape(lines: Sequence[str]) -> _Shape | None:
-    for number, delimiter, cells in _cells(lines):
+    first_lines = enumerate(lines[: _LINES_ABOVE_HEADER + 1])
+    for (number, line), delimiter in itertools.product(first_lines, _DELIMITERS):
+        cells = line.split(delimiter)
         titles = ["".join(filter(str.isalnum, cell.casefold())) for cell in cells]
         columns = [[titles.index(t) for t in known if t in titles] for known in _TITLES.values()]
         if all(columns):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from folder_files import Take
+from folder_files import Take, joined
 
 from pyspk.acoustic.grammar import MAX_WORDS
 from pyspk.kaldi.dictionary import own_phone, read_lexicon
@@ -31,7 +31,7 @@ class Vocabulary:
     description: str
 
     def transcript(self, take: Take) -> str:
-        return _joined(take.phrase) if self.is_of_phrases else take.phrase
+        return joined(take.phrase) if self.is_of_phrases else take.phrase
 
 
 def users_lexicon(path: Path) -> Lexicon:
@@ -44,32 +44,34 @@ def users_lexicon(path: Path) -> Lexicon:
 def spelt_alike(takes: Sequence[Take], lexicon: Lexicon) -> tuple[list[Take], dict[str, str]]:
     """Words that differ only in case or punctuation get the lexicon's spelling, or the commonest.
 
-    Also returns what became of each spelling that changed.
+    An underscore is as good as a space. Also returns what became of each spelling that changed.
     """
     counts = Counter(word for take in takes for word in take.phrase.split())
     ranked = [*lexicon, *sorted(counts, key=lambda word: (-counts[word], len(word), word))]
     usual = {_bare(word): word for word in reversed(ranked)}
     new = {word: word if word in lexicon else usual[_bare(word)] for word in counts}
-    changed = {word: new[word] for word in sorted(new) if new[word] != word}
-    return [
-        replace(t, phrase=" ".join(map(new.__getitem__, t.phrase.split()))) for t in takes
-    ], changed
+    phrases = {t.phrase: " ".join(new[word] for word in t.phrase.split()) for t in takes}
+    spaced = {joined(phrase): phrase for phrase in sorted(phrases.values(), reverse=True)}
+    new |= {phrase: spaced[joined(phrase)] for phrase in phrases.values() if "_" in phrase}
+    changed = {old: new[old] for old in sorted(new) if new[old] != old}
+    return [replace(t, phrase=spaced[joined(phrases[t.phrase])]) for t in takes], changed
 
 
 def unknown_words(phrase: str, lexicon: Lexicon) -> list[str]:
     return [word for word in _words(phrase, lexicon) if word not in lexicon]
 
 
-def choose_vocabulary(takes: Sequence[Take], given: Lexicon) -> Vocabulary | str:
+def choose_vocabulary(
+    takes: Sequence[Take], given: Lexicon, may_be_closed: bool
+) -> Vocabulary | str:
     """Or why there can be none."""
     phrases = sorted({take.phrase for take in takes} - {""})
     if not phrases:
         return "there are no transcripts"
-    is_closed = _shared(takes, lambda phrase: [phrase]) >= CLOSED_SET and len(phrases) <= MAX_WORDS
+    is_closed = may_be_closed and len(phrases) <= MAX_WORDS
+    is_closed &= _shared(takes, lambda phrase: [phrase]) >= CLOSED_SET
     names = (
-        {_joined(p): p for p in phrases}
-        if is_closed
-        else {w: w for p in phrases for w in p.split()}
+        {joined(p): p for p in phrases} if is_closed else {w: w for p in phrases for w in p.split()}
     )
     if len(names) < 2:
         return "everyone says the same, so there is nothing to tell apart"
@@ -99,14 +101,10 @@ def _bare(word: str) -> str:
     return word.strip(_PUNCTUATION).casefold() or word
 
 
-def _joined(phrase: str) -> str:
-    return "_".join(phrase.split())
-
-
 def _words(phrase: str, lexicon: Lexicon) -> list[str]:
     """Names of files have underscores for spaces, and so may a lexicon."""
-    if _joined(phrase) in lexicon:
-        return [_joined(phrase)]
+    if joined(phrase) in lexicon:
+        return [joined(phrase)]
     return [
         part
         for word in phrase.split()

@@ -24,14 +24,18 @@ from pyspk.features.audio import Audio
 from pyspk.features.audio_source import RecordingSource, map_audio
 from pyspk.features.padding import without_padding
 from pyspk.kaldi.data_dir import DataContents
+from pyspk.kaldi.dictionary import RESERVED_WORDS
 from pyspk.output import digest, is_present
 from pyspk.records import format_record
 from pyspk.skipping import Fault, Skipped
-from pyspk.verification.speech import MAX_SECONDS
+from pyspk.verification.design import Design
+from pyspk.verification.enrolment import MAX_PHRASE_FRAMES
+from pyspk.verification.speech import UnusableAudio, analyse
 
 log = logging.getLogger("pyspk.recipe")
 
 LEAST_SECONDS = 0.12  # a whole-word model has a state for each 10 ms of this
+MOST_MINUTES = 45  # within the search's limit, at the published frame shift too
 MOST_MISNAMED, FEW = 0.2, 3  # a share, and a number that is never too many
 LEFT_OUT = "left_out"
 
@@ -42,6 +46,7 @@ class Heard(NamedTuple):
     is_trimmed: bool
     rate: int
     digest: str
+    may_be_passphrase: bool
 
 
 def hear(rate: int, key: str, audio: Audio) -> Heard:
@@ -52,11 +57,26 @@ def hear(rate: int, key: str, audio: Audio) -> Heard:
         raise InputError("is empty or silent")
     if end - first < LEAST_SECONDS * audio.rate:
         raise InputError(f"has {1000 * (end - first) / audio.rate:.0f} ms of sound: too little")
+    if end - first > 60 * MOST_MINUTES * audio.rate:
+        raise InputError(
+            f"lasts over {MOST_MINUTES} minutes, the most for one utterance; cut it up"
+        )
     content, is_trimmed = (
         digest(audio.samples[first:end].tobytes()),
         end - first < len(audio.samples),
     )
-    return Heard(first / audio.rate, end / audio.rate, is_trimmed, audio.rate, content)
+    is_short = _is_short(Audio(audio.samples[first:end], audio.rate))
+    return Heard(first / audio.rate, end / audio.rate, is_trimmed, audio.rate, content, is_short)
+
+
+def _is_short(audio: Audio) -> bool:
+    if 100 * len(audio.samples) <= MAX_PHRASE_FRAMES * audio.rate:
+        return True
+    try:
+        span = analyse(audio, Design()).span
+    except UnusableAudio as error:
+        return error.reason != "too_long"
+    return span.stop - span.start <= MAX_PHRASE_FRAMES
 
 
 def find(preparation: Preparation) -> Found:
@@ -98,16 +118,21 @@ def examine(
     for take in takes:
         if lexicon and (unknown := unknown_words(take.phrase, lexicon)):
             results[take.id] = Fault(f"the lexicon lacks {listing(unknown)}")
+        if reserved := set(take.phrase.split()) & set(RESERVED_WORDS):
+            results[take.id] = Fault(f"its transcript has {min(reserved)}, which Kaldi reserves")
     sound = dict(skipped.sift((take.name, results[take.id]) for take in takes))
     return {take.id: sound[take.name] for take in takes if take.name in sound}
 
 
 def copies_among(takes: Sequence[Take], heard: Mapping[str, Heard]) -> dict[str, str]:
     """A copy would be tested against itself. By its name, the reason to leave it out."""
-    originals: dict[tuple[str, str, str], Take] = {}
-    firsts = [originals.setdefault((t.speaker, t.phrase, heard[t.id].digest), t) for t in takes]
-    pairs = zip(takes, firsts, strict=True)
-    return {t.name: f"is a copy of {first.name}" for t, first in pairs if t is not first}
+    reasons = {}
+    for first, *others in grouped(takes, lambda take: heard[take.id].digest).values():
+        for take in others:
+            reasons[take.name] = f"is a copy of {first.name}"
+            if (take.speaker, take.phrase) != (first.speaker, first.phrase):
+                reasons[first.name] = f"is also {take.name}, so one of them has the wrong label"
+    return reasons
 
 
 def data_directory(
@@ -139,7 +164,7 @@ def inventory(origin: str, takes: Sequence[Take], heard: Mapping[str, Heard]) ->
 
 def prepare(preparation: Preparation) -> None:
     settings, found = preparation.settings, find(preparation)
-    path = Path(settings.lexicon or preparation.corpus / "lexicon.txt")
+    path = Path(settings.lexicon or preparation.corpus / "lexicon.txt").absolute()
     lexicon = (
         users_lexicon(path) if settings.folds and (settings.lexicon or is_present(path)) else {}
     )
@@ -151,8 +176,8 @@ def prepare(preparation: Preparation) -> None:
     takes = [take for take in takes if take.id in heard and take.name not in copies]
 
     labelled = [take for take in takes if take.phrase] or takes
-    short = [t for t in labelled if heard[t.id].end - heard[t.id].start <= MAX_SECONDS]
-    vocabulary = choose_vocabulary(labelled, lexicon)
+    short = [t for t in labelled if heard[t.id].may_be_passphrase]
+    vocabulary = choose_vocabulary(labelled, lexicon, not settings.word_loop)
     recognition = split_for_recognition(labelled, vocabulary, settings)
     verification = split_for_verification(short, settings)
 
@@ -171,8 +196,8 @@ def prepare(preparation: Preparation) -> None:
         _printable(take.name) for take in takes if not take.phrase and labelled is not takes
     ]:
         summary.append(f"In neither task, for want of a transcript: {listing(blank)}.")
-    if too_long := len(labelled) - len(short):
-        summary.append(f"Too long for a passphrase, at over {MAX_SECONDS} s: {too_long:,}.")
+    if too_long := [_printable(t.name) for t in labelled if not heard[t.id].may_be_passphrase]:
+        summary.append(f"Too long for a passphrase: {listing(too_long)}.")
     summary += [recognition.summary, verification.summary]
     if not (recognition.files or verification.files):
         raise InputError("\n".join(["these recordings allow neither task.", *summary]))

@@ -137,6 +137,8 @@ class Settings:
             raise InputError("AN4 keeps its own split, and adapts on no transcribed words")
         if (self.pattern or self.table) and self.layout != "folder":
             raise InputError("a pattern or a table needs --corpus folder")
+        if not (self.fold_names or self.verification_methods):
+            raise InputError("`folds` and `verification_methods` are both empty: nothing would run")
         if self.pattern and self.table:
             raise InputError("give a pattern or a table, not both")
         if self.layout == "fsdd" and self.background == "held_out":

@@ -34,6 +34,7 @@ FIRST_USED_BY = {
     7: "verification_methods",
 }
 DECODING, VERIFICATION, REPORT = 6, 8, 9
+TASKS = {DECODING: "Recognition", VERIFICATION: "Verification"}
 LOCK_DESCRIPTOR = 9  # run.sh keeps it open, and with it the lock, until all its steps have ended
 
 
@@ -68,8 +69,8 @@ def fault_of(stage: int, asked: dict[str, Any], exp: Path) -> str | None:
 
 def check_skipped_stages(
     running: Collection[int], applicable: set[int], asked: dict[str, Any], exp: Path
-) -> dict[int, bool]:
-    """Returns whether each task's results may go into the report."""
+) -> dict[int, str]:
+    """Returns why the report must leave out the results of a task, by its last stage."""
 
     @functools.cache
     def advice(stage: int) -> str | None:
@@ -82,21 +83,23 @@ def check_skipped_stages(
     for stage in sorted(running):
         if needed := advice(stage):
             raise InputError(needed)
-    tasks = [stage for stage in (DECODING, VERIFICATION) if stage in applicable]
+    tasks = [stage for stage in TASKS if stage in applicable]
     lacking = {stage: needed for stage in tasks if REPORT in running and (needed := advice(stage))}
     if lacking and len(lacking) == len(tasks):
         raise InputError(f"there is nothing to report: {lacking[min(lacking)]}")
-    for stage, needed in lacking.items():
-        log.warning("the report leaves out the results of stage %d, because %s", stage, needed)
-    return {stage: stage in tasks and stage not in lacking for stage in (DECODING, VERIFICATION)}
+    return {
+        stage: f"{TASKS[stage]} is left out of the report, because {needed}."
+        for stage, needed in lacking.items()
+    }
 
 
-def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
+def shell_assignments(settings: Settings, omissions: dict[int, str]) -> str:
     names = (
         "layout lexicon word_states sample_rate default_mfcc_config mfcc_config lpcc_config "
         "default_leaves default_gaussians leaves gaussians credit background"
     )
     scalars = {name: getattr(settings, name) for name in names.split()}
+    scalars["omission"] = " ".join(omissions.values())
     flags = {
         "skips_bad": settings.skip_bad,
         "word_loop": settings.word_loop,
@@ -104,8 +107,8 @@ def shell_assignments(settings: Settings, reported: dict[int, bool]) -> str:
         "runs_paper": settings.runs("paper"),
         "runs_default": settings.runs("default"),
         "verifies": bool(settings.verification_methods),
-        "has_hypotheses": reported[DECODING],
-        "has_scores": reported[VERIFICATION],
+        "has_hypotheses": bool(settings.fold_names) and DECODING not in omissions,
+        "has_scores": bool(settings.verification_methods) and VERIFICATION not in omissions,
     }
     scalars |= {name: str(flag).lower() for name, flag in flags.items()}
     arrays: dict[str, list[Any]] = {
@@ -148,12 +151,14 @@ def main() -> None:
     settings = dataclasses.replace(settings, **plan)
     applicable = applicable_stages(settings)
     running = applicable & set(range(args.first, args.last + 1))
-    reported = check_skipped_stages(running, applicable, asked, args.exp)
+    omissions = check_skipped_stages(running, applicable, asked, args.exp)
+    for omission in omissions.values():
+        log.warning("%s", omission)
 
     with Output(args.exp, "settings", {}) as output:
         saved = asked | plan | {"asked": {name: asked[name] for name in plan}}
         output.write("settings.json", format_record(saved))
-    print(shell_assignments(settings, reported))
+    print(shell_assignments(settings, omissions))
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def test_the_report_is_computed_from_the_files(tmp_path):
     smooth = results["recognition"]["ica_smooth_full"]["noisy"]["5"]
     assert (smooth["wer_percent"], smooth["error_reduction_percent"]) == (25, 75)
     assert results["verification"]["<b>"]["clean"]["impostor"]["mean_target_score"] == -3
-    assert "<td>&lt;b&gt;</td>" in (tmp_path / "exp/report.html").read_text()
+    assert ">&lt;b&gt;</td>" in (tmp_path / "exp/report.html").read_text()
     write_files(tmp_path, {"text": "a one\n"})
     assert "text has b, c, d; decode again" in fails(*command)
 

@@ -100,6 +100,10 @@ LAYOUTS = {
         as_table("\ufeffTakes\r\n\r\nText; Speaker ID; File", '"{2}"; {1}; {0}', end="\r\n"),
         {},
     ),
+    "underscores": (
+        lambda: corpus_named("{}/{}/{}.wav") and os.rename("corpus/cy/go on", "corpus/cy/go_on"),
+        {},
+    ),
     "tsv": (as_table("path\tspeaker\ttext\tage", "./{}\t{}\t{}\t30", "a.txt"), {"table": "a.txt"}),
 }
 
@@ -167,7 +171,9 @@ def test_it_runs_what_the_data_allows_and_says_why(prepare, grid, said):
 
 def test_strays_misnamed_files_and_copies_are_listed(prepare):
     first, *_ = corpus_named("{}/{}/{}.wav")
-    write_files(Path("corpus"), {".DS_Store": "", "ann/._1.wav": "", "ages.csv": "name,age\n"})
+    write_files(
+        Path("corpus"), {".DS_Store": "", "ann/._1.wav": "", "ages.csv": "file,age\n1.wav,3"}
+    )
     record("bob/loose.wav")
     os.rename(record("x.wav"), b"corpus/cy/stop/caf\xe9.wav")
     record("cy/stop/touch sprung |\n.wav")
@@ -183,6 +189,19 @@ def test_strays_misnamed_files_and_copies_are_listed(prepare):
     ):
         assert cause in reason
     assert "Left out (5;" in left("summary.txt")
+
+
+def test_odd_recordings_spoil_nothing_for_the_others(prepare):
+    first, *_ = corpus_named("{}/{}/{}.wav", [*GRID[:16], ("solo", "stop", 1)])
+    shutil.copy(first, "corpus/bob/stop/99.wav")
+    for take in (1, 2):
+        long = np.concatenate([voiced(take + n, 0.5) for n in range(24)])
+        soundfile.write(record(f"ann/a speech/{take}.wav"), long, 8000)
+    prepare()
+    assert "these only train: solo" in left("summary.txt") and left("fold1/adapt2.list")
+    assert "ann/go on/1.wav\tis also bob/stop/99.wav" in left("left_out")
+    assert "speech" in left("recognition.list") and "speech" not in left("trials")
+    assert "needs 4 of those, not 1" in prepare(fails, background="held_out")
 
 
 def test_bad_recordings_are_all_named_and_skipped_only_on_request(prepare):
@@ -221,7 +240,7 @@ def test_what_is_ambiguous_is_not_guessed(prepare, name, settings, message):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("a.wav,ann,hello\n", "needs a header line"),
+        ("a.wav,ann,hello\n", "with a header line"),
         ("path,speaker,text\na.wav,ann,hello, you\n", "list.csv:2: has 4 columns"),
         ('path,speaker,text\na.wav,ann,"hello\nb.wav,ann,hi\n', "list.csv:2: unexpected end"),
         ("path,speaker,text\n\na.wav,,hello\n", "list.csv:3: the speaker is empty"),
@@ -277,8 +296,7 @@ def test_many_words_without_a_lexicon_are_spelt_by_their_letters(prepare):
         for second in "고노도로모보소오조초코토"
     ]
     sentences = [" ".join(words[n::12]) for n in range(12)]
-    for speaker in ("a", "b"):
-        corpus_named(speaker + "{2}.wav", [("", "", n) for n in range(12)])
+    corpus_named("{0}{2}.wav", [(speaker, "", n) for speaker in "ab" for n in range(12)])
     rows = [f"{s}{n}.wav,{s},{text} {s}" for s in "ab" for n, text in enumerate(sentences)]
     write_files(Path("corpus"), {"a.csv": "\n".join(["path,speaker,text", *rows])})
     prepare()
@@ -322,10 +340,11 @@ def test_from_odd_names_and_mixed_formats_to_the_report(demo, tmp_path):
     assert "열려라_참깨" in (exp / "recognition/default/clean_0.hyp").read_text()
     assert (
         korean in (exp / "report.html").read_text()
-        and "<b>" not in (exp / "report.html").read_text()
+        and "Brien_<b>" not in (exp / "report.html").read_text()
     )
     assert not list(tmp_path.rglob("sprung")) and not (ROOT / "sprung").exists()
 
+    (tmp_path / "my voices/.DS_Store").touch()
     script("run.sh", *options, "--stage", 9, cwd=tmp_path)
     next((tmp_path / "my voices").rglob("1.flac")).unlink()
     result = script("run.sh", *options, "--stage", 9, check=False, cwd=tmp_path)

@@ -26,11 +26,12 @@ lpcc_config: %s
 
 
 def results_in(folder):
-    """Every file but the logs and the records, with the folder's own path taken out."""
+    """Every file but the logs, the records and the times, with the folder's own path taken out."""
     return {
         path.relative_to(folder): path.read_bytes().replace(bytes(folder), b"")
         for path in folder.rglob("*")
-        if path.is_file() and not {"log", ".pyspk", ".stages"} & set(path.parts)
+        if path.is_file()
+        and not {"log", ".pyspk", ".stages", "report.html", "time.svg"} & set(path.parts)
     }
 
 
@@ -147,20 +148,25 @@ def test_skipped_stages_whose_files_changed_are_named(recipe):
         assert result.returncode == 2
         return result.stderr
 
-    assert recipe.run("--stage", 9).returncode == 0
+    other = write_files(recipe.folder, {"other.yaml": SMALL % recipe.conf + "default_leaves: 9"})
+    result = recipe.run("--stage", 9, "--config", other / "other.yaml")
+    assert "stage 4 ran with other default_leaves" in result.stdout
+    copy = shutil.copytree(recipe.work, recipe.folder / "copy")
+    assert "another work directory" in recipe.run("--stage", 7, "--work", copy).stderr
+
     model = recipe.work / "exp/demo/fold0/sat/final.mdl"
     model.rename(aside := recipe.folder / "aside")
     assert f"its output {model} is missing; start from --stage 4" in refusal(6)
     result = recipe.run("--stage", 9)
-    assert "leaves out the results of stage 6" in result.stderr
-    assert "Verification" in result.stdout and "Recognition" not in result.stdout
+    assert "Recognition is left out of the report" in result.stdout
+    assert "## Verification" in result.stdout and "## Recognition" not in result.stdout
     aside.rename(model)
 
     recipe.conf.write_text(recipe.conf.read_text() + "--frame-length=30\n")
     assert f"{recipe.conf} has changed; start from --stage 2" in refusal(8)
     assert recipe.run("--stage", 2, "--stop-stage", 2).returncode == 0
     assert "stage 7 is out of date" in refusal(8)
-    assert "Verification" not in recipe.run("--stage", 9).stdout
+    assert "## Verification" not in recipe.run("--stage", 9).stdout
 
     next(recipe.corpus.rglob("*.wav")).touch()
     assert "start from --stage" in refusal(9)

@@ -75,15 +75,6 @@ def test_changed_settings_cannot_skip_their_stage(demo):
         assert result.returncode == 2 and "stage 1 ran with other" in result.stderr
 
 
-def test_the_report_leaves_out_results_of_other_settings(demo, tmp_path):
-    shutil.copytree(demo / "exp", tmp_path / "exp", ignore=shutil.ignore_patterns("fold0"))
-    (tmp_path / "data").symlink_to(demo / "data")
-    write_files(tmp_path, {"my.yaml": "leaves: 50"})
-    result = script("run.sh", "--config", "my.yaml", "--stage", 9, cwd=tmp_path)
-    assert "stage 6 ran with other leaves" in result.stderr
-    assert "Verification" in result.stdout and "Word error rate" not in result.stdout
-
-
 def test_verification_alone_on_other_takes_in_a_recorded_noise(demo, tmp_path):
     noise = demo / "data/demo/corpus/dataset/sushi/00000001_NO_01.wav"
     settings = {

@@ -13,6 +13,9 @@ from pyspk.arrays import Bools, Floats
 
 log = logging.getLogger(__name__)
 
+Trace = list[tuple[int, float]]  # iterations, and the largest entry of the gradient after them
+
+TRACE_FILE = "convergence.txt"
 SOLVERS = ("quasi-newton", "natural-gradient")
 TOLERANCE = 1e-4
 MAX_ITERATIONS = 20_000
@@ -26,12 +29,19 @@ SMALLEST_SPREAD = 1e-6  # by itself and against the widest column's; any less is
 SAMPLING_ERRORS = 3.0
 
 
-def learn_w_si(frames: Floats, tolerance: float = TOLERANCE, solver: str = SOLVERS[0]) -> Floats:
+def learn_w_si(
+    frames: Floats,
+    tolerance: float = TOLERANCE,
+    solver: str = SOLVERS[0],
+    trace: Trace | None = None,
+) -> Floats:
     """The speaker-independent matrix, from the pooled (N, D) frames of many speakers."""
-    return _passing_energy(learn_unmixing(frames[:, 1:], tolerance, solver))
+    return _passing_energy(learn_unmixing(frames[:, 1:], tolerance, solver, trace))
 
 
-def learn_unmixing(frames: Floats, tolerance: float, solver: str = SOLVERS[0]) -> Floats:
+def learn_unmixing(
+    frames: Floats, tolerance: float, solver: str = SOLVERS[0], trace: Trace | None = None
+) -> Floats:
     """The square matrix that makes all the columns of `frames` independent.
 
     Where they do not determine one, it only gives each column a variance of 1.
@@ -44,8 +54,15 @@ def learn_unmixing(frames: Floats, tolerance: float, solver: str = SOLVERS[0]) -
             f"it needs {MIN_FRAMES_PER_DIMENSION} frames for each of them, and none that is "
             f"constant or a copy of others; there are {len(frames)} frames",
         )
-    solve = quasi_newton if solver == SOLVERS[0] else kernels.infomax
-    unmixing, iterations, residual = solve(cepstra, whitening, tolerance, MAX_ITERATIONS)
+    if solver == SOLVERS[0]:
+        unmixing, residuals = quasi_newton(cepstra, whitening, tolerance, MAX_ITERATIONS)
+        steps = list(enumerate(residuals))
+    else:  # its kernel tells only where it ended
+        unmixing, count, last = kernels.infomax(cepstra, whitening, tolerance, MAX_ITERATIONS)
+        steps = [(count, last)]
+    iterations, residual = steps[-1]
+    if trace is not None:
+        trace += steps
     if not residual <= tolerance:
         return _only_scaling(
             cepstra,

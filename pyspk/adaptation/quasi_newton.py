@@ -20,12 +20,13 @@ MAX_HALVINGS = 10
 
 def quasi_newton(
     frames: Floats, start: Floats, tolerance: float, max_iterations: int
-) -> tuple[Floats, int, float]:
-    """Takes and returns what `kernels.infomax` does."""
-    unmixing, iteration, identity = start, 0, np.eye(len(start))
+) -> tuple[Floats, list[float]]:
+    """The matrix, and the largest entry of the gradient at the start and after each iteration."""
+    unmixing, identity = start, np.eye(len(start))
     gradient, powers = kernels.infomax_moments(frames, unmixing)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
-    while (residual := float(abs(gradient).max())) > tolerance and iteration < max_iterations:
+    residuals = [float(abs(gradient).max())]
+    while residuals[-1] > tolerance and len(residuals) <= max_iterations:
         step = _direction(gradient, powers, history)
         step *= min(1.0, LARGEST_STEP / np.linalg.norm(step, 2))
         for _ in range(MAX_HALVINGS):
@@ -41,8 +42,9 @@ def quasi_newton(
             history.append((step, change))
         else:
             history.clear()
-        unmixing, gradient, iteration = moved, new_gradient, iteration + 1
-    return unmixing, iteration, residual
+        unmixing, gradient = moved, new_gradient
+        residuals.append(float(abs(gradient).max()))
+    return unmixing, residuals
 
 
 def _direction(gradient: Floats, powers: Floats, history: deque[tuple[Floats, Floats]]) -> Floats:

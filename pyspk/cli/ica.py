@@ -8,7 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from pyspk.adaptation.adapt_dir import ICA_ARCHIVE, write_transforms
-from pyspk.adaptation.ica import SOLVERS, TOLERANCE, back_to_cepstra, learn_w_si, learn_w_smooth
+from pyspk.adaptation.ica import (
+    SOLVERS,
+    TOLERANCE,
+    TRACE_FILE,
+    Trace,
+    back_to_cepstra,
+    learn_w_si,
+    learn_w_smooth,
+)
 from pyspk.arrays import Floats, Utterances
 from pyspk.cli import arguments
 from pyspk.cli.chain_options import (
@@ -60,7 +68,9 @@ class TrainIca(ParallelStep):
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
         data = DataDir(args.data)
         chain = new_chain(data, chosen_normalisation(args, usual_normalisation(data)))
-        w_si = workers.run(partial(_learn_w_si, args.tolerance, args.solver), chain.open(data))
+        work = partial(_learn_w_si, args.tolerance, args.solver)
+        w_si, trace = workers.run(work, chain.open(data))
+        output.write(TRACE_FILE, "".join(f"{step} {residual:.3g}\n" for step, residual in trace))
         write_chain(output, replace(chain, w_si=w_si))
         return f"W_SI for {chain.dim - 1} cepstra"
 
@@ -116,10 +126,10 @@ def read_ica_dir(directory: Path) -> tuple[FeatureChain, Floats]:
     return chain, chain.w_si
 
 
-def _learn_w_si(tolerance: float, solver: str, source: FeatureSource) -> Floats:
-    frames = source.sample(MOST_FRAMES).read().frames
+def _learn_w_si(tolerance: float, solver: str, source: FeatureSource) -> tuple[Floats, Trace]:
+    frames, trace = source.sample(MOST_FRAMES).read().frames, Trace()
     with concerning(source.origin):
-        return learn_w_si(frames, tolerance, solver)
+        return learn_w_si(frames, tolerance, solver, trace), trace
 
 
 def _transform_speaker(

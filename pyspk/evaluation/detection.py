@@ -26,13 +26,8 @@ class ScoredTrials:
 
         Detection costs are scaled so that rejecting everything costs 1.
         """
-        counted = np.ones(len(self.scores)) if weights is None else weights
-        targets, others = (
-            np.bincount(self._level_of, counted * side) / (counted @ side)
-            for side in (self.is_target, ~self.is_target)
-        )
-        # From accepting all to rejecting all. Tied scores move together.
-        misses, accepts = np.append(0, targets.cumsum()), np.append(others[::-1].cumsum()[::-1], 0)
+        targets, others = self._shares(weights)
+        misses, accepts = _error_rates(targets, others)
         costs = misses + COST_RATIO * accepts
         measures = {
             "eer_percent": 100 * np.interp(0.0, misses - accepts, misses),
@@ -50,6 +45,20 @@ class ScoredTrials:
             }
         return {name: float(value) for name, value in measures.items()}
 
+    def error_rates(self) -> tuple[Floats, Floats]:
+        """Of false rejects and of false accepts, at every threshold."""
+        return _error_rates(*self._shares(None))
+
+    def equal_error_threshold(self) -> float:
+        misses, accepts = self.error_rates()
+        return float(self._levels[np.searchsorted(misses - accepts, 0) - 1])
+
+    def _shares(self, weights: Ints | None) -> list[Floats]:
+        """Of the targets and of the others, at each score."""
+        counted = np.ones(len(self.scores)) if weights is None else weights
+        sides = self.is_target, ~self.is_target
+        return [np.bincount(self._level_of, counted * side) / (counted @ side) for side in sides]
+
     def summary(self, threshold: float | None = None) -> dict[str, float | None]:
         targets = self.scores[self.is_target]
         scored = targets[targets > REJECTED]
@@ -60,3 +69,8 @@ class ScoredTrials:
             "mean_target_score": float(scored.mean()) if len(scored) else None,
             **self.measures(threshold),
         }
+
+
+def _error_rates(targets: Floats, others: Floats) -> tuple[Floats, Floats]:
+    """From accepting all to rejecting all. Tied scores move together."""
+    return np.append(0, targets.cumsum()), np.append(others[::-1].cumsum()[::-1], 0)

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +27,8 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
+    "figure.constrained_layout.hspace": 0.07,
+    "figure.constrained_layout.wspace": 0.05,
     "font.size": 9.5,
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
@@ -48,6 +50,18 @@ def picture(draw: Drawing, height: float, form: str = "svg") -> bytes:
         draw(figure := Figure((WIDTH, height), layout="constrained"))
         figure.savefig(file := io.BytesIO(), format=form, metadata=_NO_DATE.get(form))
     return file.getvalue()
+
+
+def panels(
+    figure: "Figure", titles: Sequence[str], x_label: str, y_label: str, columns: int = 0
+) -> list["Axes"]:
+    """Charts side by side, or in rows of `columns`."""
+    columns = columns or len(titles)
+    grid = list(figure.subplots(len(titles) // columns, columns, squeeze=False).flat)
+    for axes, title in zip(grid, titles, strict=True):
+        axes.set(title=title, xlabel=x_label, ylabel=y_label, axisbelow=True)
+        axes.grid()
+    return grid
 
 
 def draw_spectrogram(axes: "Axes", audio: Audio) -> None:

@@ -1,7 +1,7 @@
 """Scoring the hypothesis and score files that a recipe leaves under its experiment directory."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,29 @@ from pyspk.kaldi.text import read_keyed, read_text, read_transcripts
 from pyspk.kaldi.trials import Trial, iterate_trials, read_scores
 
 Cell = tuple[str, str, int]  # system, condition, adaptation words
+Test = tuple[str, str, str]  # system, condition, kind of trial
 
 
 @dataclass(frozen=True)
 class Results:
     recognition: Mapping[Cell, WordErrors]
     by_speaker: Mapping[Cell, Mapping[str, WordErrors]]  # empty without utt2spk
-    verification: Mapping[
-        tuple[str, str, str], Mapping[str, Any]
-    ]  # system, condition, kind of trial
+    mistakes: Mapping[Cell, Sequence[tuple[str, str, str]]]  # utterance, reference, hypothesis
+    verification: Mapping[Test, Mapping[str, Any]]
+    trials: Mapping[Test, ScoredTrials]
+    pairs: Mapping[str, Sequence[Trial]]  # by kind, in the order of the scores
+    thresholds: Mapping[str, float]  # of the calibrated systems
+    speakers: Mapping[str, str]  # by utterance
+
+    @property
+    def kinds_of_trial(self) -> list[str]:
+        return list(self.pairs)
+
+    @property
+    def main_verifier(self) -> str:
+        """A calibrated one, or else the one with the lowest EER."""
+        eer = {key: figures["eer_percent"] for key, figures in self.verification.items()}
+        return min(eer, key=lambda key: (key[0] not in self.thresholds, eer[key]))[0]
 
     def error_reduction(self, system: str, condition: str, words: int) -> float | None:
         """The percentage of errors that a system saves over MFCC with the same form of MLLR."""
@@ -68,10 +82,15 @@ class Results:
         return tree
 
 
+def conditions_of(keys: Iterable[tuple[str, str, object]]) -> list[str]:
+    names = {condition for _, condition, _ in keys}
+    return sorted(names, key=lambda name: (name != "clean", name != "noisy", name))
+
+
 def collect_results(
     directory: Path, text: Path | None, trial_lists: Mapping[str, Path], utt2spk: Path | None
 ) -> Results:
-    recognition, by_speaker = {}, {}
+    recognition, by_speaker, mistakes = {}, {}, {}
     references = read_transcripts(text) if text else {}
     speakers = read_keyed(utt2spk, fields=1) if utt2spk else None
     if speakers is not None and (unknown := sorted(references.keys() - speakers.keys())):
@@ -88,40 +107,51 @@ def collect_results(
             )
         cell = path.parent.name, condition, int(words)
         recognition[cell] = word_errors(references, hypotheses)
+        mistakes[cell] = [
+            (key, " ".join(words), " ".join(hypotheses[key]))
+            for key, words in references.items()
+            if words != hypotheses[key]
+        ]
         by_speaker[cell] = {
             name: word_errors({key: references[key] for key in keys}, hypotheses)
             for name, keys in groups.items()
         }
 
-    verification = {}
-    trials = {kind: [t for _, t in iterate_trials(path)] for kind, path in trial_lists.items()}
-    for path in sorted(directory.glob("verification/*/*.scores")) if trials else ():
-        scores, threshold_file = read_scores(path), path.with_name("threshold")
-        threshold = (
-            parse_number(float, read_text(threshold_file)) if threshold_file.exists() else None
-        )
-        for kind, listed in trials.items():
+    verification, scored, thresholds = {}, {}, {}
+    pairs = {kind: [t for _, t in iterate_trials(path)] for kind, path in trial_lists.items()}
+    for path in sorted(directory.glob("verification/*/*.scores")) if pairs else ():
+        system, scores = path.parent.name, read_scores(path)
+        if (threshold_file := path.with_name("threshold")).exists():
+            thresholds[system] = parse_number(float, read_text(threshold_file))
+        for kind, trials in pairs.items():
             with concerning(f"{path}, with {trial_lists[kind]}"):
-                verification[path.parent.name, path.stem, kind] = _detection(
-                    listed, scores, threshold, speakers
+                test = system, path.stem, kind
+                scored[test] = _with_scores(trials, scores)
+                verification[test] = _measures(
+                    trials, scored[test], thresholds.get(system), speakers
                 )
 
     if not recognition and not verification:
         raise InputError(f"{directory} has no hypotheses or scores; decode or verify first")
-    return Results(recognition, by_speaker, verification)
+    return Results(
+        recognition, by_speaker, mistakes, verification, scored, pairs, thresholds, speakers or {}
+    )
 
 
-def _detection(
+def _with_scores(trials: Sequence[Trial], scores: Mapping[tuple[str, str], float]) -> ScoredTrials:
+    if not all(trial[:2] in scores for trial in trials):
+        raise InputError("some trials have no score; verify again")
+    values, labels = [scores[t[:2]] for t in trials], [bool(t.is_target) for t in trials]
+    return ScoredTrials(np.array(values), np.array(labels))
+
+
+def _measures(
     trials: Sequence[Trial],
-    scores: Mapping[tuple[str, str], float],
+    scored: ScoredTrials,
     threshold: float | None,
     utt2spk: Mapping[str, str] | None,
 ) -> Mapping[str, Any]:
     """A system with a threshold is calibrated, and gets more measures, and intervals for them."""
-    if not all(trial[:2] in scores for trial in trials):
-        raise InputError("some trials have no score; verify again")
-    values, labels = [scores[t[:2]] for t in trials], [bool(t.is_target) for t in trials]
-    scored = ScoredTrials(np.array(values), np.array(labels))
     if threshold is None or utt2spk is None:
         return scored.summary(threshold)
     if unknown := sorted({trial.utterance for trial in trials} - utt2spk.keys()):

@@ -1,9 +1,10 @@
 """The tables of the report: ours, beside the two papers'."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from pyspk.evaluation.results import Results
+from pyspk.evaluation.blocks import Table
+from pyspk.evaluation.results import Results, conditions_of
 
 # Park and Kim (2002): error reduction over MFCC with MLLR, %, matched and mismatched.
 PUBLISHED_REDUCTION = {
@@ -29,15 +30,7 @@ _CALIBRATED_COLUMNS = {  # each measure's title and decimals
 _RECOGNITION_ORDER = ("mfcc", "ica_si", "ica_alpha", "ica_sd", "ica_smooth", "ica_oracle")
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-def report_tables(results: Results) -> Iterator[Table]:
+def recognition_tables(results: Results) -> Iterator[Table]:
     paper = [cell for cell in results.recognition if cell[0].startswith(_RECOGNITION_ORDER)]
     for system in sorted({cell[0] for cell in results.recognition.keys() - paper}):
         yield _system_table(results, system)
@@ -45,8 +38,11 @@ def report_tables(results: Results) -> Iterator[Table]:
         of_paper = replace(results, recognition={cell: results.recognition[cell] for cell in paper})
         yield _word_error_table(of_paper)
         yield _error_reduction_table(of_paper)
+
+
+def verification_tables(results: Results) -> Iterator[Table]:
     calibrated = [key for key, figures in results.verification.items() if "cllr" in figures]
-    for condition in _conditions(results.verification.keys() - calibrated):
+    for condition in conditions_of(results.verification.keys() - calibrated):
         yield _verification_table(results, condition)
     for system in dict.fromkeys(system for system, _, _ in calibrated):
         yield _calibrated_table(results, system)
@@ -55,7 +51,7 @@ def report_tables(results: Results) -> Iterator[Table]:
 def _system_table(results: Results, system: str) -> Table:
     own = {cell: errors for cell, errors in results.recognition.items() if cell[0] == system}
     rows = []
-    for cell in sorted(own, key=lambda cell: (_conditions(own).index(cell[1]), cell[2])):
+    for cell in sorted(own, key=lambda cell: (conditions_of(own).index(cell[1]), cell[2])):
         errors, spread = own[cell], results.spread(cell)
         worst = _number(spread.get("worst_speaker_percent"), 1)
         rows.append([
@@ -76,7 +72,7 @@ def _system_table(results: Results, system: str) -> Table:
 
 
 def _word_error_table(results: Results) -> Table:
-    conditions = _conditions(results.recognition)
+    conditions = conditions_of(results.recognition)
     amounts = sorted({words for _, _, words in results.recognition})
     percent = {key: errors.percent for key, errors in results.recognition.items()}
 
@@ -94,7 +90,7 @@ def _word_error_table(results: Results) -> Table:
 
 
 def _error_reduction_table(results: Results) -> Table:
-    conditions = _conditions(results.recognition)
+    conditions = conditions_of(results.recognition)
     words = max(words for _, _, words in results.recognition)
     rows = []
     for system in _recognisers(results):
@@ -107,13 +103,13 @@ def _error_reduction_table(results: Results) -> Table:
         "Error reduction over MFCC",
         f"Percentage of the errors of MFCC with the same form of MLLR, at {words} adaptation "
         "words. The published figures (Park and Kim, 2002) come from another corpus.",
-        ["System", *conditions, "Published, clean / noisy"],
+        ["System", *conditions, "Published (other corpus), clean / noisy"],
         rows,
     )
 
 
 def _verification_table(results: Results, condition: str) -> Table:
-    kinds = list(dict.fromkeys(kind for _, _, kind in results.verification))
+    kinds = results.kinds_of_trial
     systems = {system for system, tested, _ in results.verification if tested == condition}
     rows, unscored = [], 0
     for system in sorted(systems, key=lambda name: (_rank(name, PUBLISHED_VERIFICATION), name)):
@@ -135,14 +131,14 @@ def _verification_table(results: Results, condition: str) -> Table:
         caption += f" The mean leaves out up to {unscored} true trials that were rejected outright."
     if condition == "clean":
         caption += " The published figures (Kim and Kim, 2003) come from another corpus."
-        header.append("Published EER / log-likelihood")
+        header.append("Published (other corpus) EER / log-likelihood")
     return Table(f"Verification, {condition}", caption, header, rows)
 
 
 def _calibrated_table(results: Results, system: str) -> Table:
     own = {key: figures for key, figures in results.verification.items() if key[0] == system}
     rows = []
-    for condition in _conditions(own):
+    for condition in conditions_of(own):
         for kind in [kind for _, tested, kind in own if tested == condition]:
             figures, cells = own[system, condition, kind], []
             for name, (_, decimals) in _CALIBRATED_COLUMNS.items():
@@ -158,11 +154,6 @@ def _calibrated_table(results: Results, system: str) -> Table:
         ["Trials", *(title for title, _ in _CALIBRATED_COLUMNS.values())],
         rows,
     )
-
-
-def _conditions(keys: Iterable[tuple[str, str, object]]) -> list[str]:
-    names = {condition for _, condition, _ in keys}
-    return sorted(names, key=lambda name: (name != "clean", name != "noisy", name))
 
 
 def _recognisers(results: Results) -> list[str]:

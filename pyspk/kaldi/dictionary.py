@@ -13,7 +13,7 @@ from pyspk.kaldi.topology import format_topology, left_to_right
 from pyspk.output import is_present
 
 SILENCE_COST = math.log(2)  # silence is as likely as not, before and after every word
-RESERVED_WORDS = ("#0", "<s>", "</s>")
+RESERVED_WORDS = ("<eps>", "#0", "<s>", "</s>")
 DEFAULT_SILENCE = "SIL"
 # Kaldi's marks for a phone's place in its word, and their names in word_boundary.txt.
 POSITIONS = {"_B": "begin", "_E": "end", "_I": "internal", "_S": "singleton"}
@@ -57,7 +57,7 @@ def read_lexicon(path: Path) -> dict[Entry, int]:
         word, *phones = line.split()
         if not phones:
             raise InputError(f"{path}:{number}: {word} has no phones")
-        if word in ("<eps>", *RESERVED_WORDS) or any(p == "<eps>" or p[0] == "#" for p in phones):
+        if word in RESERVED_WORDS or any(p == "<eps>" or p[0] == "#" for p in phones):
             raise InputError(f"{path}:{number}: uses a symbol that Kaldi reserves: {line}")
         line_of.setdefault((word, tuple(phones)), number)
     if not line_of:
@@ -100,7 +100,7 @@ def lang_files(
     used_marks = {phones[-1] for _, phones in marked if phones[-1].startswith("#")}
     marks = [f"#{number}" for number in range(len(used_marks) + 1)]
     phones = _numbered(["<eps>", *silences, *speech, *marks])
-    words = _numbered(["<eps>", *dict(dictionary.entries), *RESERVED_WORDS])
+    words = _numbered(["<eps>", *dict(dictionary.entries), *RESERVED_WORDS[1:]])
     topology = {phones[phone]: left_to_right(speech_states) for phone in speech}
     topology |= {phones[phone]: left_to_right(silence_states) for phone in silences}
     files: dict[str, str | bytes] = {

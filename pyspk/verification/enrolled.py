@@ -11,6 +11,7 @@ from pyspk.output import Output
 from pyspk.skipping import Fault
 
 RECORD = "enrolment.json"
+BOUNDARIES = "boundaries.ark"
 
 Tests = Any  # whatever the method reads: audio, or features
 
@@ -43,7 +44,7 @@ class Enrolled(ABC):
 
 def write_boundaries(output: Output, boundaries: Mapping[str, Ints]) -> None:
     """By take: the frame at which each state starts, and the end of the last."""
-    write_archive(output, "boundaries.ark", sorted(boundaries.items()))
+    write_archive(output, BOUNDARIES, sorted(boundaries.items()))
 
 
 def takes_by_model(data: DataDir) -> dict[str, list[str]]:
