@@ -18,6 +18,7 @@ from pyspk.features.provenance import read_description
 from pyspk.features.source import FeatureSource, read_frame_shift
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import format_keyed
+from pyspk.kaldi.textgrid import file_names, format_textgrid
 from pyspk.kaldi.trials import Trial, TrialList
 from pyspk.output import Output
 from pyspk.parallel import Workers
@@ -53,22 +54,26 @@ def _add_endpoint_option(parser: ArgumentParser) -> None:
     )
 
 
+def add_segment_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--num-segments",
+        type=arguments.positive_count,
+        help="for every utterance (default: the number of peaks of its spectral variation)",
+    )
+    _add_endpoint_option(parser)
+
+
 class Segment(ParallelStep):
     """Cuts each utterance into steady segments by level building, with no transcript.
 
     The result is a Kaldi `segments` file, with the ids <utterance>-<number>. boundaries.ark has the
-    same in frames.
+    same in frames, and textgrids/ has them for Praat, in the time of the recording.
 
     Example: steps/segment.sh data/enroll exp/segments
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "--num-segments",
-            type=arguments.positive_count,
-            help="for every utterance (default: the number of peaks of its spectral variation)",
-        )
-        _add_endpoint_option(parser)
+        add_segment_options(parser)
         arguments.add_directories(parser, "data", out="out-dir")
 
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:
@@ -80,25 +85,32 @@ class Segment(ParallelStep):
         originals, shift = data.segments(), read_frame_shift(data)
         silence = DigitalSilence.described(read_description(data))
         work = partial(_segment, args.endpoint_threshold, silence, args.num_segments)
-        boundaries = dict(workers.total(work, FeatureSource.open(data).shards()))
-        lines = {}
-        for key, frames in boundaries.items():
-            digits = max(3, len(str(len(frames))))
+        found = workers.total(work, FeatureSource.open(data).shards())
+        lines, names = {}, file_names(originals)
+        for key, frames, length in found:
+            digits, original, intervals = max(3, len(str(len(frames)))), originals[key], []
             for number, (start, end) in enumerate(itertools.pairwise(frames * shift), start=1):
-                lines[f"{key}-{number:0{digits}d}"] = originals[key].part(start, end, digits=3)
-        write_boundaries(output, boundaries)
+                name = f"{key}-{number:0{digits}d}"
+                lines[name] = original.part(start, end, digits=3)
+                _, first, last, *_ = lines[name].split()  # so that both files round alike
+                intervals.append((float(first), float(last), name))
+            until = original.end or round(original.start + length * shift, 3)
+            output.write(f"textgrids/{names[key]}", format_textgrid("segments", intervals, until))
+        write_boundaries(output, {key: frames for key, frames, _ in found})
         output.write("segments", format_keyed(lines))
         return f"{len(lines)} segments of {len(originals)} utterances"
 
 
 def _segment(
     threshold: float, silence: DigitalSilence, count: int | None, source: FeatureSource
-) -> list[tuple[str, Ints]]:
+) -> list[tuple[str, Ints, int]]:
+    """Each utterance's id, boundaries and number of frames."""
     found = []
     for key, features in source.iterate():
         take, first = prepare_take(features, threshold, silence)
         with concerning(key):
-            found.append((key, first + level_building(take, count or count_segments(take))))
+            boundaries = first + level_building(take, count or count_segments(take))
+        found.append((key, boundaries, len(features)))
     return found
 
 
