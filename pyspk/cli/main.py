@@ -40,6 +40,7 @@ COMMANDS = {
     "export": "export-transforms export-models",
     "decoding": "decode",
     "verification": "segment train-background enroll-data verify-trials",
+    "plot": "plot",
     "recipe": "report run",
     "link": "link",
     "slurm": "slurm",

@@ -41,3 +41,17 @@ def compare(
         speech.kernel_form, voiceprint.kernel_form, channel.search, channel.rules
     )
     return Comparison(*found) if len(found[1]) else None
+
+
+def trace(
+    voiceprint: Voiceprint, speech: Speech, design: Design
+) -> tuple[Comparison, Floats, Ints, Floats]:
+    """The comparison, even if it has no frames. Then all the frames of `speech`, the state of
+    each or -1 outside the phrase, and its distance to that state.
+    """
+    channel = design.channel(lacks_low_bands(voiceprint, speech))
+    found = Comparison(
+        *kernels.compare(speech.kernel_form, voiceprint.kernel_form, channel.search, channel.rules)
+    )
+    frames = kernels.floored_frames(speech.spectra, found.floor)
+    return found, frames, *kernels.find_phrase(frames, found.states, channel.search)

@@ -29,11 +29,15 @@ def spectral_variation(take: Floats) -> Floats:
     return np.linalg.norm(cepstra[2:] - cepstra[:-2], axis=1) / 2
 
 
+def peaks_of(variation: Floats) -> Ints:
+    inner = variation[1:-1]
+    return 1 + np.flatnonzero((inner > variation[:-2]) & (inner >= variation[2:]))
+
+
 def count_segments(take: Floats) -> int:
     """The number of local peaks of the spectral variation, and at least one."""
     variation = spectral_variation(take)
-    inner = variation[1:-1]
-    peaks = inner[(inner > variation[:-2]) & (inner >= variation[2:])]
+    peaks = variation[peaks_of(variation)]
     # A tone without dither repeats a few frames exactly. Its splits would all tie, and level
     # building would take minutes to try them.
     if len(peaks) > MANY_PEAKS and len(np.unique(peaks)) <= FEW_HEIGHTS:
