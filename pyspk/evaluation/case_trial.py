@@ -92,7 +92,8 @@ class Heard:
         start, title = first, "The voiceprint, laid along it"
         if self.score == REJECTED:  # its own length is then what explains the verdict
             laid = np.repeat(self.found.states[:-1], self.voiceprint.durations.astype(int), axis=0)
-            start, title = first + self.speech.span.start, "The voiceprint, at its own length"
+            start += int(np.argmax(self.path >= 0))
+            title = "The voiceprint, at its own length"
         if lacks_low_bands(self.voiceprint, self.speech):
             title += " (one of the two lacks bass, so only the telephone band is compared)"
 
@@ -138,7 +139,7 @@ class Heard:
             heights = most * weights / weights.max()
             axes.fill_between(times, heights, color=SKY, alpha=0.3, lw=0, label="weight")
             scale = axes.secondary_yaxis("right")
-            scale.set(ylabel="weight", yticks=[0, most], yticklabels=["0", "full"])
+            scale.set(ylabel="weight", yticks=[0, most], yticklabels=["0", "most"])
         axes.set(ylim=(0, most), ylabel="distance", xlabel="seconds")
         axes.grid(axis="y")
         axes.set_title("Each frame against the voiceprint", loc="left")
