@@ -41,6 +41,7 @@ COMMANDS = {
     "decoding": "decode",
     "verification": "segment train-background enroll-data verify-trials",
     "report": "report",
+    "plot": "plot",
     "recipe": "run",
     "link": "link",
     "slurm": "slurm",
