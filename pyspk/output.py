@@ -14,9 +14,10 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, BinaryIO, ClassVar, Self
 
 from pyspk import ledger
 from pyspk.errors import InputError
@@ -84,6 +85,19 @@ def is_present(path: Path) -> bool:
 def read_bytes(path: Path) -> bytes:
     depend_on(path)
     return path.read_bytes()
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A single file that appears only when it is whole, and so may also be one that is read."""
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def lock(descriptor: int, directory: Path) -> None:
@@ -254,6 +268,5 @@ class Output(Inputs):
             ],
             "inputs": sorted(self.paths),
         }
-        partial = self._stamp.with_suffix(".partial")
-        partial.write_text(json.dumps(stamp))
-        partial.replace(self._stamp)
+        with whole_file(self._stamp) as file:
+            file.write(json.dumps(stamp).encode())

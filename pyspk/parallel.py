@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from pyspk.output import whole_file
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -107,9 +109,8 @@ def _revise(function: Callable[[Any], Result], suffix: str, path: Path) -> Resul
 
 def save(path: Path, value: object) -> None:
     """Only ever in a folder that no one else can open, since loading it runs code."""
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
-    partial.replace(path)
+    with whole_file(path) as file:
+        pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
 
 
 def load(path: Path) -> Any:

@@ -13,6 +13,7 @@ from pyspk.cli import arguments
 from pyspk.cli.command import Command
 from pyspk.errors import InputError
 from pyspk.kaldi.batches import encode_batch, read_batches
+from pyspk.output import whole_file
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class CopyFeats(Command):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        arguments.add_switch(parser, "--compress", "keep about one byte of each value")
+        arguments.add_compression(parser)
         parser.add_argument("source", metavar="rspecifier")
         parser.add_argument("target", metavar="wspecifier")
 
@@ -67,7 +68,6 @@ def _file_names(specifier: str) -> list[str]:
 
 @contextmanager
 def _opened(name: str) -> Iterator[BinaryIO]:
-    """A regular file appears only when it is whole, so it may also be the one that is read."""
     path = Path(name)
     if name == "-":
         yield sys.stdout.buffer
@@ -76,11 +76,5 @@ def _opened(name: str) -> Iterator[BinaryIO]:
         with path.open("wb") as file:
             yield file
     else:
-        path = path.resolve()
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
-                yield file
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with whole_file(path) as file:
+            yield file

@@ -70,6 +70,10 @@ def add_switch(parser: ArgumentParser, name: str, meaning: str) -> None:
     parser.add_argument(name, type=boolean, default=False, metavar=SWITCH, help=meaning)
 
 
+def add_compression(parser: ArgumentParser) -> None:
+    add_switch(parser, "--compress", "keep about one byte of each value, as Kaldi does")
+
+
 def add_false_accept_rate(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--false-accept-rate",

@@ -75,9 +75,7 @@ class _FrontEnd(_DataStep, SkippingStep):
         _add_config_option(parser, self.options_type.kind)
         arguments.add_switch(parser, "--write-utt2dur", "also write each utterance's seconds")
         parser.add_argument("--write-utt2num-frames", choices=["true"], help="it always is")
-        arguments.add_switch(
-            parser, "--compress", "keep about one byte of each value, as Kaldi does"
-        )
+        arguments.add_compression(parser)
         super().add_arguments(parser)
 
     def share_out(self, args: Namespace, output: Output, workers: Workers) -> str:

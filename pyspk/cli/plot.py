@@ -7,7 +7,6 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
 from pyspk.cli import arguments
-from pyspk.cli.archives import _opened
 from pyspk.cli.command import Command
 from pyspk.cli.verification import add_segment_options
 from pyspk.errors import InputError, concerning, listing, suggestion
@@ -20,7 +19,7 @@ from pyspk.features.audio_source import apply_to_audio, recordings_of
 from pyspk.features.recordings import load
 from pyspk.kaldi.data_dir import DataDir
 from pyspk.kaldi.text import composed
-from pyspk.output import Inputs, depend_on
+from pyspk.output import Inputs, depend_on, whole_file
 from pyspk.records import read_record
 from pyspk.skipping import Fault
 from pyspk.verification.background import Background
@@ -50,7 +49,7 @@ class _Picture(Command):
         if args.out.exists() and any(map(args.out.samefile, filter(os.path.exists, inputs.paths))):
             raise InputError(f"{args.out} is also an input; write to another file")
         content = picture_of(case, subject, form)
-        with _opened(str(args.out)) as file:
+        with whole_file(args.out) as file:
             file.write(content)
         print(case.summary())
 

@@ -43,11 +43,9 @@ def centres(first: int, count: int) -> Floats:
 
 
 def draw_recording(axes: "Axes", audio: Audio, is_upright: bool = False) -> None:
-    """Its spectrogram, with time along or upright. Digital silence leaves it blank."""
-    samples = np.nan_to_num(audio.samples, posinf=0, neginf=0)
-    if samples.any() and len(samples) > SHIFT * audio.rate:
-        draw_spectrogram(axes, Audio(samples, audio.rate))
-    seconds = max(len(samples) / audio.rate, SHIFT)
+    """Its spectrogram, with time along or upright."""
+    draw_spectrogram(axes, audio)
+    seconds = max(len(audio.samples) / audio.rate, SHIFT)
     if not is_upright:
         axes.set(xlim=(0, seconds), ylim=(0, 4), ylabel="kHz")
         return

@@ -11,7 +11,7 @@ from pyspk.evaluation.case_drawing import SHIFT, centres, draw_recording, legend
 from pyspk.evaluation.drawing import BLACK, BLUE, GREEN, ORANGE, RED
 from pyspk.features.audio import Audio
 from pyspk.features.digital_silence import DigitalSilence
-from pyspk.features.endpoints import NOISE_FLOOR_QUANTILE
+from pyspk.features.endpoints import floor_and_rise
 from pyspk.features.lpcc import LpccOptions, compute_lpcc
 from pyspk.verification.segmentation import (
     count_segments,
@@ -42,9 +42,7 @@ class Segmented:
         """`utterance` seeds the dither, as it does in steps/make_lpcc.sh."""
         features, silence = compute_lpcc(audio, PUBLISHED, utterance), DigitalSilence.of(PUBLISHED)
         take, first = prepare_take(features, threshold, silence)
-        levels = np.sort(features[silence.between(features[:, 0]), 0])
-        floor = levels[int(NOISE_FLOOR_QUANTILE * len(levels))]
-        level = float(floor + threshold * (levels[-1] - floor))
+        level = float(sum(floor_and_rise(features[silence.between(features[:, 0]), 0], threshold)))
         boundaries = level_building(take, count or count_segments(take))
         return cls(audio, features[:, 0], level, take, first, boundaries)
 

@@ -65,8 +65,11 @@ def panels(
 
 
 def draw_spectrogram(axes: "Axes", audio: Audio) -> None:
-    """Seconds along, and kHz up."""
-    samples, window = audio.resampled(SPECTROGRAM_RATE).samples, np.hanning(160)
+    """Seconds along, and kHz up. Digital silence leaves it blank."""
+    finite = Audio(np.nan_to_num(audio.samples, posinf=0, neginf=0), audio.rate)
+    samples, window = finite.resampled(SPECTROGRAM_RATE).samples, np.hanning(160)
+    if len(samples) < len(window) or not samples.any():
+        return
     hop = max(32, len(samples) // 2000)
     emphasised = np.pad(samples[1:] - 0.97 * samples[:-1], len(window) // 2)
     frames = np.lib.stride_tricks.sliding_window_view(emphasised, len(window))[::hop]

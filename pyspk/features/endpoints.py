@@ -18,9 +18,14 @@ def find_endpoints(
 
 
 def loud_frames(log_energy: Floats, threshold: float) -> Bools:
-    """Those from `threshold` of the way between the noise floor and the peak."""
+    floor, rise = floor_and_rise(log_energy, threshold)
+    return log_energy - floor >= rise
+
+
+def floor_and_rise(log_energy: Floats, threshold: float) -> tuple[float, float]:
+    """A frame is loud from `threshold` of the way between the noise floor and the peak."""
     floor = np.sort(log_energy)[int(NOISE_FLOOR_QUANTILE * len(log_energy))]
-    return log_energy - floor >= threshold * (log_energy.max() - floor)
+    return floor, threshold * (log_energy.max() - floor)
 
 
 def energy_vad(log_energy: Floats, options: VadOptions) -> Bools:

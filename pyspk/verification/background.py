@@ -102,7 +102,7 @@ class Background:
             is_narrow = lacks_low_bands(voiceprint, speech)
             channel = self.design.channel(is_narrow)
             measured.append(self.spaces[is_narrow].cues(voiceprint, speech, channel))
-            kinds.append(2 * is_narrow + (len(voiceprint.spectra) > 1))
+            kinds.append(2 * is_narrow + (voiceprint.num_takes > 1))
         ratios = np.full((len(measured), len(RIVALS)), -np.inf)
         for kind in set(kinds):
             chosen = [n for n, cues in enumerate(measured) if kinds[n] == kind and len(cues)]

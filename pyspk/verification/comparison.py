@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pyspk import kernels
 from pyspk.arrays import Floats, Ints
-from pyspk.verification.design import Design
+from pyspk.verification.design import Channel, Design
 from pyspk.verification.speech import Speech
 from pyspk.verification.voiceprint import Voiceprint
 
@@ -36,11 +36,8 @@ def compare(
     voiceprint: Voiceprint, speech: Speech, is_narrow: bool, design: Design
 ) -> Comparison | None:
     """None if the recording holds far less speech than the phrase, or far more."""
-    channel = design.channel(is_narrow)
-    found = kernels.compare(
-        speech.kernel_form, voiceprint.kernel_form, channel.search, channel.rules
-    )
-    return Comparison(*found) if len(found[1]) else None
+    found = _compared(voiceprint, speech, design.channel(is_narrow))
+    return found if len(found.frames) else None
 
 
 def trace(
@@ -50,8 +47,11 @@ def trace(
     each or -1 outside the phrase, and its distance to that state.
     """
     channel = design.channel(lacks_low_bands(voiceprint, speech))
-    found = Comparison(
-        *kernels.compare(speech.kernel_form, voiceprint.kernel_form, channel.search, channel.rules)
-    )
+    found = _compared(voiceprint, speech, channel)
     frames = kernels.floored_frames(speech.spectra, found.floor)
     return found, frames, *kernels.find_phrase(frames, found.states, channel.search)
+
+
+def _compared(voiceprint: Voiceprint, speech: Speech, channel: Channel) -> Comparison:
+    forms = speech.kernel_form, voiceprint.kernel_form
+    return Comparison(*kernels.compare(*forms, channel.search, channel.rules))
