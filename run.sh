@@ -18,7 +18,7 @@ usage="usage: ./run.sh [options]
 
   --corpus NAME      demo (synthetic, the default), asc (Arabic Speech Commands),
                      an4 (spelt-out sentences), fsdd (Free Spoken Digit Dataset),
-                     or folder (your own recordings; see docs/own-data.md)
+                     or folder (your own recordings)
   --corpus-dir DIR   a copy of the corpus; without it, stage 0 downloads or generates one
   --pattern TEXT     how the files of a folder are named, as in '{speaker}_{phrase}_{take}'
   --skip-bad true    go on without unusable recordings, and list them

@@ -1,3 +1,3 @@
-# Your own recordings: docs/own-data.md says how they are found and split.
+# Your own recordings. Stage 1 says how it finds and splits them.
 layout: folder
 background: shipped

@@ -12,18 +12,17 @@ from helpers import PYSPK, ROOT, succeeds, write_files
 from test_audio import ENCODERS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# test_host_recipe.py and test_every_output.py run this page beside Kaldi.
-WITH_KALDI = "kaldi.md"
 # installed.sh runs the first, and CI the second. The third takes over half an hour.
 RUN_ELSEWHERE = re.compile(r"^(pip install|tests/run\.sh|bench/run\.sh) ?.*", re.MULTILINE)
 # Other tests run every corpus to its report. Here the options are checked.
-FIRST_STAGE = (
-    '#!/usr/bin/env bash\nexec "$RECIPE/run.sh" "$@" --corpus-dir recordings --stop-stage 0\n'
-)
+FIRST_STAGE = '#!/bin/sh\nexec "$RECIPE/run.sh" "$@" --corpus-dir recordings --stop-stage 0\n'
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    text = page.read_text()
+    if page.name == "kaldi.md":  # test_host_recipe.py and test_every_output.py run the rest
+        text = text.partition("## Cores and clusters")[2]
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture
@@ -38,15 +37,13 @@ def desk(tmp_path, data, exp):
         succeeds("subset-data-dir", "--utt-list", keys, data / "cepstra/clean", f"data/{name}")
     for name in ("lang", "lang_test"):
         (tmp_path / "data" / name).symlink_to(data / name)
+    later_stages = shutil.ignore_patterns("adapt_*", "decode_*")
     for name in ("vts", "sat"):
-        shutil.copytree(
-            exp / name, f"exp/{name}", ignore=shutil.ignore_patterns("adapt_*", "decode_*")
-        )
+        shutil.copytree(exp / name, f"exp/{name}", ignore=later_stages)
     for path in data.glob("corpus/dataset/*/*.wav"):
         speaker, _, take = path.stem.split("_")
-        (folder := tmp_path / "recordings" / speaker / path.parent.name).mkdir(
-            parents=True, exist_ok=True
-        )
+        folder = tmp_path / "recordings" / speaker / path.parent.name
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{take}.wav").symlink_to(path)
     *takes, last = sorted(tmp_path.glob("recordings/*3/lemon/*"))
     for name, path in zip(("one", "two", "three", "four"), takes, strict=True):
@@ -58,7 +55,7 @@ def desk(tmp_path, data, exp):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.name != WITH_KALDI and blocks(page, "(?:sh|python|yaml)")],
+    [page for page in PAGES if blocks(page, "(?:sh|python|yaml)")],
     ids=lambda page: page.name,
 )
 def test_the_examples_run(page, desk, tmp_path):
