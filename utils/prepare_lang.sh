@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Makes a lang directory from a pronunciation lexicon.
 # --help gives the arguments and an example.
+me=$0; while to=$(readlink "$me"); do [[ $to = /* ]] || to=$(dirname "$me")/$to; me=$to; done
+pyspk=$(dirname "$me")/../.venv/bin/pyspk
 # shellcheck source=/dev/null
 if [ -f ./path.sh ]; then . ./path.sh; fi
-pyspk=$(dirname "$(readlink -f "$0")")/../.venv/bin/pyspk
 [ -x "$pyspk" ] || pyspk=pyspk
 command -v "${PYSPK:=$pyspk}" >/dev/null || { echo "$0: no $PYSPK; set PYSPK in path.sh" >&2; exit 2; }
 exec "$PYSPK" prepare-lang "$@"
