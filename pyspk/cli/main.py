@@ -41,7 +41,7 @@ COMMANDS = {
     "decoding": "decode",
     "verification": "segment train-background enroll-data verify-trials",
     "recipe": "report run",
-    "link": "link",
+    "link": "init link",
     "slurm": "slurm",
     "cluster": "run-job",
 }
