@@ -43,7 +43,7 @@ COMMANDS = {
     "report": "report",
     "plot": "plot",
     "recipe": "run",
-    "link": "link",
+    "link": "init link",
     "slurm": "slurm",
     "cluster": "run-job",
 }
