@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import logging
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -40,7 +41,8 @@ class Preparation:
                 log.info("%s is up to date", self.data)
                 return
             for script in Path(__file__).parent.glob("*.py"):
-                depend_on(script)
+                if script.stem in sys.modules or script.samefile(sys.argv[0]):
+                    depend_on(script)  # an edit to it may change the splits
             prepare(self)
 
     def write(self, files: Mapping[str, str], clean: DataContents) -> None:
