@@ -106,7 +106,7 @@ def prepare(preparation: Preparation) -> None:
     }
     lines = [f"{name}\t{' '.join(reason.split())}\n" for name, reason in left_out.items()]
     if left_out:
-        where = preparation.data / "local" / LEFT_OUT
+        where = Path(*preparation.data.parts[-2:], "local", LEFT_OUT)  # within the work directory
         summary.append(f"Left out ({len(left_out):,}; {where} says why): {listing(left_out)}.")
     if blank := [
         _printable(take.name) for take in takes if not take.phrase and labelled is not takes

@@ -180,10 +180,15 @@ def test_stopping_a_step_stops_its_jobs(tmp_path, stop):
 
 def test_a_failed_job_fails_the_step_with_the_end_of_its_log(tmp_path):
     source = audio_dir(tmp_path / "source", rate=16000)
-    (source / "b-1.wav").unlink()
-    message = fails("make-mfcc", "--nj", 3, "--cmd", LAUNCHER, source)
-    assert "1 of 3 jobs failed" in message and "make_mfcc_source.3.log:" in message
-    assert "b-1: cannot read" in message and not (source / "feats.scp").exists()
+    (source / "b-1.wav").rename(tmp_path / "away")
+    assert "b-1: cannot read" in fails("make-mfcc", "--nj", 3, "--cmd", LAUNCHER, source)
+    (tmp_path / "away").rename(source / "b-1.wav")
+    succeeds("make-mfcc", source)
+    archive = next(source.glob("data/*.ark"))
+    archive.write_bytes(archive.read_bytes()[:-4] + b"\xff" * 4)  # a NaN in the last utterance
+    message = fails("compute-vad-decision", "--nj", 2, "--cmd", LAUNCHER, source)
+    assert "1 of 2 jobs failed" in message and "compute_vad_decision_source.2.log:" in message
+    assert "b-1 hold NaN" in message and not (source / "vad.scp").exists()
 
 
 @pytest.mark.parametrize(
