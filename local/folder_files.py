@@ -25,7 +25,7 @@ _FIELDS = {"speaker": "(?P<speaker>[^/]+?)", "phrase": "(?P<phrase>[^/]+)", "tak
 # Control characters, and the marks in text that is copied or that runs from right to left.
 _INVISIBLE = re.compile(r"[\0-\x1f\x7f-\x9f\ufeff\u200b\u200e\u200f\u202a-\u202e]")
 _LONGEST_ID_PART = 40
-_UNFIT_FOR_IDS = re.compile(r"[\s\0-\-/]+")  # what sorts before the hyphen would upset Kaldi
+_UNFIT_FOR_IDS = re.compile(r"[\s\0-\-/_]+")  # what sorts before the hyphen would upset Kaldi
 
 
 @dataclass(frozen=True)
