@@ -75,7 +75,7 @@ python=("${PYSPK:-pyspk}" run --log-dir "$exp/log")
 
 # The YAML settings that this script uses, as local/stages.py assigns them.
 declare layout lexicon word_states sample_rate default_mfcc_config mfcc_config lpcc_config
-declare default_leaves default_gaussians leaves gaussians credit background omission
+declare default_leaves default_gaussians leaves gaussians credit background remarks
 declare skips_bad word_loop recognises runs_paper runs_default verifies has_hypotheses has_scores
 declare -a conditions all_conditions snrs folds adaptation_words verification_methods
 configure() {
@@ -273,10 +273,10 @@ fi
 
 if begins 9 "report"; then
   report=(--utt2spk "$data/clean/utt2spk" ${credit:+"--note=$credit"})
-  if [ -n "$omission" ]; then report+=(--note="$omission"); fi
   if [ "$layout" = folder ]; then
     while read -r line; do report+=(--note="$line"); done <"$lists/summary.txt"
   fi
+  if [ -n "$remarks" ]; then report+=(--note="$remarks"); fi
   if $has_hypotheses; then
     report+=(--text "$lists/test_text")
     for fold in "${folds[@]}"; do

@@ -93,13 +93,21 @@ def check_skipped_stages(
     }
 
 
+def noise_notes(settings: Settings) -> list[str]:
+    return [
+        f"“{name}” adds {noise.get('noise', 'white noise')} at an SNR of {noise['snr']:g} dB."
+        for name, noise in settings.all_conditions.items()
+        if name != "clean"
+    ]
+
+
 def shell_assignments(settings: Settings, omissions: dict[int, str]) -> str:
     names = (
         "layout lexicon word_states sample_rate default_mfcc_config mfcc_config lpcc_config "
         "default_leaves default_gaussians leaves gaussians credit background"
     )
     scalars = {name: getattr(settings, name) for name in names.split()}
-    scalars["omission"] = " ".join(omissions.values())
+    scalars["remarks"] = " ".join([*noise_notes(settings), *omissions.values()])
     flags = {
         "skips_bad": settings.skip_bad,
         "word_loop": settings.word_loop,

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from pyspk.errors import InputError
 
+__version__ = "0.1.0"
+
 _MODULES = {
     "AdaptedSpeaker": "adaptation.recogniser",
     "BadTakes": "verification.enrolment",

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import succeeds, write_files
+from helpers import fails, succeeds, write_files
 from matplotlib.figure import Figure
 
 from pyspk.evaluation.recognition_figures import recognition_figures
@@ -86,7 +86,18 @@ def test_ids_and_transcripts_stay_text(tmp_path):
     write_files(tmp_path, files)
     succeeds("report", "--text", "text", "--utt2spk", "utt2spk", "--note", f"[a](b) {word}", "exp")
     page = (tmp_path / "exp/report.html").read_text()
-    assert "&lt;script&gt;alert(1)&lt;/script&gt; → no" in page
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;</td>" in page
     assert "<script" not in page and "<i>" not in page
     assert speaker in ElementTree.parse("exp/figures/wer_by_speaker.svg").getroot().itertext()
     assert not re.search(r"(?<!\\)[<\[]", (tmp_path / "exp/RESULTS.md").read_text())
+
+
+@pytest.mark.parametrize("systems", [["ica_mine"], ["mfcc_mine", "mine", "ica_si_full"]])
+def test_systems_of_any_name_are_drawn_apart(tmp_path, systems):
+    files = {f"recognition/{name}/clean_{n}.hyp": "u no\n" for name in systems for n in (0, 5)}
+    results = collect_results(
+        write_files(tmp_path, files | {"text": "u yes"}), tmp_path / "text", {}, None
+    )
+    lines = drawn(recognition_figures(results), "wer_by_words")[0].lines
+    assert len({line.get_color() for line in lines}) == sum("mine" in name for name in systems)
+    assert "give --text" in fails("report", ".")

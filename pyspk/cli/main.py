@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 
+import pyspk
 from pyspk.cli.command import Command
 from pyspk.cli.logs import console_log
 from pyspk.errors import WORKER_KILLED, InputError, suggestion
@@ -43,7 +44,7 @@ COMMANDS = {
     "report": "report",
     "plot": "plot",
     "recipe": "run",
-    "link": "init link",
+    "scripts": "init link",
     "slurm": "slurm",
     "cluster": "run-job",
 }
@@ -55,6 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         print(_overview())
+        return 0
+    if name == "--version":
+        print(pyspk.__version__)
         return 0
     if name not in _MODULE_OF:
         print(f"pyspk: no command {name}{suggestion(name, _MODULE_OF)}", file=sys.stderr)

@@ -93,7 +93,7 @@ class Trial(_Picture):
     It exits with 0 whatever the verdict.
 
     Example: pyspk plot trial --store voices --id ada attempt.m4a why.png
-    Example: pyspk plot trial --model-dir exp/passphrases --id ada --data data/test ada-04 why.pdf
+    Example: pyspk plot trial --model-dir MODELS --data data/test --id ada ada-04 why.pdf
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -111,7 +111,7 @@ class Trial(_Picture):
         audio = _audio(args.recording, args.data)
         with concerning(args.recording):
             trial = examine(audio, *enrolled, args.false_accept_rate)
-        return f"{args.recording} against the voiceprint of {args.id}", trial
+        return f"Recording {args.recording} against the voiceprint of {args.id}", trial
 
 
 PICTURES = {kind.__name__.lower(): kind for kind in (Segments, Dtw, Trial)}

@@ -112,4 +112,6 @@ def _verification(args: Namespace, results: Results, tables: list[Table]) -> Ite
     models = {system: args.out / "passphrases" / system for system, _, _ in results.trials}
     if args.enrolment and (found := read_segmentations(args.enrolment, models)):
         yield segmentation_figure(*found)
-    yield from (worst.worst_verified(results), worst.worst_trials(results))
+    if results.speakers:
+        yield worst.worst_verified(results)
+    yield worst.worst_trials(results)

@@ -1,6 +1,8 @@
 """What all pictures share: their style, their files, and the spectrogram."""
 
 import io
+import logging
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -12,6 +14,8 @@ from pyspk.features.audio import Audio
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
 
 Drawing = Callable[["Figure"], object]
 
@@ -37,6 +41,7 @@ _STYLE = {
     "svg.hashsalt": "pyspk",  # equal pictures are then equal files
     "text.parse_math": False,  # a $ in an id stays text
 }
+_NO_GLYPH = "Glyph .* missing|Matplotlib currently does not support"
 _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
@@ -45,10 +50,15 @@ def picture(draw: Drawing, height: float, form: str = "svg") -> bytes:
     import matplotlib.style
     from matplotlib.figure import Figure
 
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with (
+        matplotlib.style.context(["default", _STYLE]),
+        warnings.catch_warnings(record=True) as said,
+    ):
+        warnings.filterwarnings("always", _NO_GLYPH)
         draw(figure := Figure((WIDTH, height), layout="constrained"))
         figure.savefig(file := io.BytesIO(), format=form, metadata=_NO_DATE.get(form))
+    if form != "svg" and any(re.match(_NO_GLYPH, str(each.message)) for each in said):
+        log.warning("matplotlib's font lacks some letters of the names; an .svg would show them")
     return file.getvalue()
 
 

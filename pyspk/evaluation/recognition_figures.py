@@ -1,5 +1,6 @@
 """The report's figures of recognition."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 
 from pyspk.evaluation.blocks import Picture
 from pyspk.evaluation.drawing import BLACK, BLUE, GREEN, ORANGE, PURPLE, RED, SKY, panels
-from pyspk.evaluation.results import Results, conditions_of
+from pyspk.evaluation.results import Results, conditions_of, is_published
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,17 +19,17 @@ MOST_SPEAKERS = 40
 # The paper's four transforms: each one's label, colour and marker.
 TRANSFORMS = {
     "mfcc": ("MFCC", BLACK, "o"),
-    "ica_si": ("W_SI", SKY, "s"),
-    "ica_sd": ("W_SD", ORANGE, "^"),
-    "ica_smooth": ("W_smooth", GREEN, "D"),
+    "ica_si": ("W_SI (ica_si)", SKY, "s"),
+    "ica_sd": ("W_SD (ica_sd)", ORANGE, "^"),
+    "ica_smooth": ("W_smooth (ica_smooth)", GREEN, "D"),
 }
-_OTHERS = {"default": (BLUE, "o"), "default_feature_only": (PURPLE, "v")}
 
 
 def recognition_figures(results: Results) -> Iterator[Picture]:
     systems = {system for system, _, _ in results.recognition}
     form = next((form for form in ("full", "diag") if f"mfcc_{form}" in systems), "")
-    if len({words for _, _, words in results.recognition}) > 1:
+    drawn = [cell for cell in results.recognition if form or not is_published(cell[0])]
+    if len({words for _, _, words in drawn}) > 1:
         yield Picture(
             "wer_by_words",
             "Error against adaptation words",
@@ -79,10 +80,10 @@ def convergence_figure(traces: Mapping[str, Sequence[Sequence[float]]]) -> Pictu
 
 
 def _draw_by_words(results: Results, form: str, figure: "Figure") -> None:
-    styles = {f"{name}_{form}": style for name, style in TRANSFORMS.items() if name != "ica_sd"}
-    for system in sorted({cell[0] for cell in results.recognition}, reverse=True):
-        if not system.startswith(("mfcc_", "ica_")):
-            styles = {system: (system, *_OTHERS.get(system, (RED, "x"))), **styles}
+    others = sorted({cell[0] for cell in results.recognition if not is_published(cell[0])})
+    looks = zip(itertools.cycle((BLUE, PURPLE, RED, ORANGE)), itertools.cycle("ovxP*"))
+    styles = {system: (system, *look) for system, look in zip(others, looks, strict=False)}
+    styles |= {f"{name}_{form}": style for name, style in TRANSFORMS.items() if name != "ica_sd"}
     cells = [cell for cell in results.recognition if cell[0] in styles]
     conditions, amounts = conditions_of(cells)[:2], sorted({cell[2] for cell in cells})
     grid = panels(figure, conditions, "Adaptation words", "WER %")

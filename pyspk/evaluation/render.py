@@ -20,7 +20,7 @@ h3 { margin: 2.2rem 0 0; }
 h3 + p { margin: 0.2rem 0 0.8rem; color: #444; }
 nav { display: flex; flex-wrap: wrap; gap: 0 2.5rem; font-size: 14px; }
 nav a { display: block; color: #0063a0; text-decoration: none; }
-img { width: 100%; }
+img { width: 100%; min-width: 40rem; }
 div { overflow-x: auto; }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.2rem 0.6rem; text-align: right; overflow-wrap: normal; }
@@ -66,7 +66,9 @@ def as_html(
             body += [f'<h3 id="{place}">{heading}</h3>', _elements("p", block.caption)]
             if isinstance(block, Picture):
                 source = base64.b64encode(svgs[block.name]).decode()
-                body.append(f'<img alt="{heading}" src="data:image/svg+xml;base64,{source}">')
+                body.append(
+                    f'<div><img alt="{heading}" src="data:image/svg+xml;base64,{source}"></div>'
+                )
             else:
                 body += _table(block)
     opening = [_elements("title", title), _elements("h1", title), _elements("p", *notes)]

@@ -1,6 +1,7 @@
 """Scoring the hypothesis and score files that a recipe leaves under its experiment directory."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +83,12 @@ class Results:
         return tree
 
 
+def is_published(system: str) -> bool:
+    """Whether it is one of the recognisers of Park and Kim, as the recipe names them."""
+    features = r"mfcc|ica_(si|sd|smooth|oracle|alpha[\d.]+)"
+    return bool(re.fullmatch(rf"({features})_(full|diag)(_sat)?", system))
+
+
 def conditions_of(keys: Iterable[tuple[str, str, object]]) -> list[str]:
     names = {condition for _, condition, _ in keys}
     return sorted(names, key=lambda name: (name != "clean", name != "noisy", name))
@@ -90,6 +97,8 @@ def conditions_of(keys: Iterable[tuple[str, str, object]]) -> list[str]:
 def collect_results(
     directory: Path, text: Path | None, trial_lists: Mapping[str, Path], utt2spk: Path | None
 ) -> Results:
+    if not (text or trial_lists):
+        raise InputError("give --text to score hypotheses, or --trials to score trials")
     recognition, by_speaker, mistakes = {}, {}, {}
     references = read_transcripts(text) if text else {}
     speakers = read_keyed(utt2spk, fields=1) if utt2spk else None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pyspk.evaluation.blocks import Table
-from pyspk.evaluation.results import Results, conditions_of
+from pyspk.evaluation.results import Results, conditions_of, is_published
 
 # Park and Kim (2002): error reduction over MFCC with MLLR, %, matched and mismatched.
 PUBLISHED_REDUCTION = {
@@ -27,11 +27,16 @@ _CALIBRATED_COLUMNS = {  # each measure's title and decimals
     "false_accept_percent": ("False accepts %", 2),
     "false_reject_percent": ("False rejects %", 1),
 }
+FEW_TESTS = 200
+_ABOUT = {
+    "default_feature_only": " This adapts the features alone, as Kaldi's decoder can take them.",
+    "default_unadapted": " This is the first pass, before unsupervised adaptation.",
+}
 _RECOGNITION_ORDER = ("mfcc", "ica_si", "ica_alpha", "ica_sd", "ica_smooth", "ica_oracle")
 
 
 def recognition_tables(results: Results) -> Iterator[Table]:
-    paper = [cell for cell in results.recognition if cell[0].startswith(_RECOGNITION_ORDER)]
+    paper = [cell for cell in results.recognition if is_published(cell[0])]
     for system in sorted({cell[0] for cell in results.recognition.keys() - paper}):
         yield _system_table(results, system)
     if paper:
@@ -65,7 +70,9 @@ def _system_table(results: Results, system: str) -> Table:
     return Table(
         f"Recognition: {system}",
         f"On {errors.words:,} test words, by condition and transcribed adaptation words. Intervals "
-        "are 95%, from a bootstrap over speakers; the change is in points against 0 words.",
+        "are 95%, from a bootstrap over speakers; the change is in points against 0 words."
+        + _ABOUT.get(system, "")
+        + _caution(errors.words),
         ["Test", "WER %", "Interval", "Change", "Worst speaker", "Ins / del / sub"],
         rows,
     )
@@ -83,7 +90,9 @@ def _word_error_table(results: Results) -> Table:
     return Table(
         "Word error rate of the published recogniser",
         f"WER %, {' / '.join(conditions)}, on {tests:,} test words, by the number of adaptation "
-        "words. Oracle rows choose each speaker's alpha on the test speech: they are bounds.",
+        "words. ica_si, ica_sd and ica_smooth use W_SI, W_SD and W_smooth; full and diag are the "
+        "form of MLLR; sat trains on each speaker's own W_SD. Oracle rows choose each speaker's "
+        "alpha on the test speech: they are bounds." + _caution(tests),
         ["System", *(f"{words} words" for words in amounts)],
         [[system, *(cell(system, n) for n in amounts)] for system in _recognisers(results)],
     )
@@ -101,8 +110,9 @@ def _error_reduction_table(results: Results) -> Table:
             rows.append([system, *ours, theirs or "-"])
     return Table(
         "Error reduction over MFCC",
-        f"Percentage of the errors of MFCC with the same form of MLLR, at {words} adaptation "
-        "words. The published figures (Park and Kim, 2002) come from another corpus.",
+        f"The percentage of MFCC's errors that a system removes, with the same form of MLLR and "
+        f"{words} adaptation words; below 0 it is worse. The published figures (Park and Kim, "
+        "2002) come from another corpus.",
         ["System", *conditions, "Published (other corpus), clean / noisy"],
         rows,
     )
@@ -126,6 +136,7 @@ def _verification_table(results: Results, condition: str) -> Table:
     names = [kind.replace("_", " ") for kind in kinds]
     counts = [f"{f['nontargets']:,} {name}" for f, name in zip(figures, names, strict=True)]
     caption = f"{figures[0]['targets']:,} true trials against {' / '.join(counts)} trials."
+    caption += _caution(figures[0]["targets"])
     header = ["System", "EER %", "minDCF", "True log-likelihood"]
     if unscored:
         caption += f" The mean leaves out up to {unscored} true trials that were rejected outright."
@@ -142,15 +153,16 @@ def _calibrated_table(results: Results, system: str) -> Table:
         for kind in [kind for _, tested, kind in own if tested == condition]:
             figures, cells = own[system, condition, kind], []
             for name, (_, decimals) in _CALIBRATED_COLUMNS.items():
-                bounds = [_number(b, decimals) for b in figures.get("intervals", {}).get(name, ())]
+                bounds = _bounds(figures.get("intervals", {}).get(name), decimals)
                 cells.append(
                     _number(figures[name], decimals) + (f" ({'-'.join(bounds)})" if bounds else "")
                 )
             rows.append([f"{condition}, {kind.replace('_', ' ')}", *cells])
     return Table(
         f"Calibrated verification: {system}",
-        "Accepts and rejects are at the system's own threshold. Any brackets hold 95% intervals "
-        "from a bootstrap over speakers.",
+        "Accepts and rejects are at the system's own threshold. Both DCFs assume 1% true trials, "
+        "and the actual one the threshold that follows from that, log 99. Any brackets hold 95% "
+        "intervals from a bootstrap over speakers." + _caution(figures["targets"]),
         ["Trials", *(title for title, _ in _CALIBRATED_COLUMNS.values())],
         rows,
     )
@@ -165,12 +177,22 @@ def _recognisers(results: Results) -> list[str]:
     return sorted({system for system, _, _ in results.recognition}, key=order)
 
 
+def _caution(tests: int) -> str:
+    return " So few tests give only a rough idea." if tests < FEW_TESTS else ""
+
+
+def _bounds(interval: Sequence[float] | None, decimals: int) -> list[str]:
+    """Resampling shows no spread where there are no errors, though there is some."""
+    has_width = interval and interval[0] < interval[1]
+    return [_number(bound, decimals) for bound in interval or () if has_width]
+
+
 def _rank(name: str, order: Iterable[str]) -> int:
     return [*order, name].index(name)
 
 
 def _range(bounds: Sequence[float] | None) -> str:
-    return " to ".join(_number(bound, 2) for bound in bounds) if bounds else "-"
+    return " to ".join(_bounds(bounds, 2)) or "-"
 
 
 def _number(value: float | None, decimals: int) -> str:

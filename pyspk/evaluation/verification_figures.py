@@ -1,5 +1,6 @@
 """The report's figures of verification."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from functools import partial
 from statistics import NormalDist
@@ -12,11 +13,10 @@ from pyspk.evaluation.blocks import Picture
 from pyspk.evaluation.drawing import (
     BLACK,
     BLUE,
+    COLOURS,
     GREEN,
-    ORANGE,
     PURPLE,
     RED,
-    SKY,
     draw_spectrogram,
     panels,
 )
@@ -30,13 +30,6 @@ if TYPE_CHECKING:
 DET_TICKS = (0.1, 0.5, 2, 5, 10, 20, 40, 60)  # %
 LEAST_RATE = 4e-4
 MOST_DET_POINTS = 400
-_COLOURS = {
-    "kmeans": BLACK,
-    "level_building": SKY,
-    "level_building_dtw": ORANGE,
-    "energy_weighted": GREEN,
-    "default": BLUE,
-}
 _deviate = np.vectorize(NormalDist().inv_cdf)
 
 
@@ -55,8 +48,8 @@ def verification_figures(results: Results) -> Iterator[Picture]:
     yield Picture(
         "scores",
         f"Score distributions: {system}",
-        "Each kind of trial has an area of 1. Trials that were rejected outright, and the lowest "
-        "hundredth of each kind, are not drawn.",
+        "Each kind of trial has an area of 1. Trials that were rejected outright, and the very "
+        "lowest scores, are not drawn.",
         3.4,
         partial(_draw_scores, results, system, own),
     )
@@ -94,18 +87,21 @@ def _draw_det(results: Results, conditions: list[str], figure: "Figure") -> None
     cells = [(condition, kind) for kind in results.kinds_of_trial for condition in conditions]
     titles = [f"{condition}, {kind.replace('_', ' ')}" for condition, kind in cells]
     grid = panels(figure, titles, "False accepts %", "False rejects %", len(conditions))
+    systems = sorted({key[0] for key in results.trials}, key=lambda name: (name != "default", name))
+    looks = zip(itertools.cycle(COLOURS), itertools.cycle(("-", "--", "-.", ":")))  # for overlaps
+    look_of = dict(zip(systems, looks, strict=False))
     ticks, lines = _deviate(np.array(DET_TICKS) / 100), {}
     for (system, *cell), trials in results.trials.items():
         if tuple(cell) not in cells:
             continue
-        axes, colour = grid[cells.index((cell[0], cell[1]))], _COLOURS.get(system, PURPLE)
+        axes, (colour, dashes) = grid[cells.index((cell[0], cell[1]))], look_of[system]
         misses, accepts = trials.error_rates()
         # Evenly along the drawn curve, so that the file stays small.
         along = np.log((misses + 1e-4) / (accepts + 1e-4))
         kept = np.unique(
             np.searchsorted(along, np.linspace(along[0], along[-1], MOST_DET_POINTS)[:-1])
         )
-        (lines[system],) = axes.plot(*_deviates(accepts[kept], misses[kept]), color=colour)
+        (lines[system],) = axes.plot(*_deviates(accepts[kept], misses[kept]), dashes, color=colour)
         if system in results.thresholds:
             figures = results.verification[system, cell[0], cell[1]]
             rates = (figures[f"false_{name}_percent"] / 100 for name in ("accept", "reject"))
@@ -138,9 +134,10 @@ def _draw_scores(results: Results, system: str, conditions: list[str], figure: "
         low = min((np.quantile(scores, 0.01) for scores in groups.values()), default=0)
         high = max((scores.max() for scores in groups.values()), default=0)
         edges = np.linspace(low - 0.1, high + 0.1, 61)
-        for (name, scores), colour in zip(groups.items(), (GREEN, RED, ORANGE, SKY), strict=False):
+        for (name, scores), colour in zip(groups.items(), (GREEN, RED, BLUE, PURPLE), strict=False):
             density = np.histogram(scores, edges)[0] / len(scores) / (edges[1] - edges[0])
-            axes.stairs(density, edges, fill=True, alpha=0.45, color=colour, label=name)
+            axes.stairs(density, edges, fill=True, alpha=0.25, color=colour, label=name)
+            axes.stairs(density, edges, color=colour)
         if threshold is not None:
             axes.axvline(threshold, color=BLACK, linestyle="--", label=f"threshold {threshold:.2f}")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)

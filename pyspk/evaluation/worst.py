@@ -6,6 +6,7 @@ import numpy as np
 
 from pyspk.evaluation.blocks import Table
 from pyspk.evaluation.results import Results, conditions_of
+from pyspk.verification.enrolled_voiceprints import METHOD
 from pyspk.verification.passphrase import REJECTED
 
 ROWS = 5
@@ -23,11 +24,13 @@ def worst_recognised(results: Results) -> Table:
                 m[1:] for m in results.mistakes[cell] if results.speakers[m[0]] == name
             )
             for (said, heard), times in mistakes.most_common(1):
-                example = f"{_short(said)} → {_short(heard)}" + f" ({times} times)" * (times > 1)
-                rows.append([condition, name, example, f"{errors[name].percent:.1f}"])
-    caption = f"With the system “{system}”, after {words} adaptation words."
-    header = ["Condition", "Speaker", "Commonest mistake", "WER %"]
-    return Table("The hardest speakers to recognise", caption, header, rows, text_columns=3)
+                figures = [str(times), f"{errors[name].percent:.1f}"]
+                rows.append([condition, name, _short(said), _short(heard), *figures])
+    caption = (
+        f"With the system “{system}”, after {words} adaptation words; their commonest mistakes."
+    )
+    header = ["Condition", "Speaker", "Said", "Heard", "Times", "WER %"]
+    return Table("The hardest speakers to recognise", caption, header, rows, text_columns=4)
 
 
 def worst_verified(results: Results) -> Table:
@@ -37,7 +40,7 @@ def worst_verified(results: Results) -> Table:
     threshold = results.thresholds.get(system, trials.equal_error_threshold())
     tests, rejected, accepted = Counter[str](), Counter[str](), Counter[str]()
     for trial, is_accepted in zip(pairs, (trials.scores > threshold).tolist(), strict=True):
-        speaker = results.speakers.get(trial.utterance, trial.model)
+        speaker = results.speakers.get(trial.utterance, trial.utterance)
         tests[speaker] += bool(trial.is_target)
         rejected[speaker] += bool(trial.is_target) and not is_accepted
         accepted[speaker] += not trial.is_target and is_accepted
@@ -66,8 +69,13 @@ def worst_trials(results: Results) -> Table:
             rows.append([kind.replace("_", " "), model, key, shown])
     caption = (
         f"The lowest true scores of the system “{system}” on {condition} speech, and the highest "
-        "of the others. The command pyspk plot trial shows why."
+        "of the others."
     )
+    if system == METHOD:
+        caption += (
+            " To see why: pyspk plot trial --model-dir exp/CORPUS/passphrases/default "
+            "--data data/CORPUS/clean --id MODEL TEST why.png"
+        )
     return Table("The worst trials", caption, ["Trial", "Model", "Test", "Score"], rows, 3)
 
 

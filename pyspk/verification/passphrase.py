@@ -27,6 +27,8 @@ class Passphrase:
     @classmethod
     def estimate(cls, takes: Sequence[Floats], boundaries: Sequence[Ints]) -> Self:
         """State j is the mean of segment j of every take; the variance is that of all frames."""
+        if len(set(map(len, boundaries))) > 1:
+            raise ValueError("a method must cut all takes into the same number of segments")
         frames = np.concatenate(takes, dtype=np.float64)
         states = np.concatenate([np.repeat(np.arange(len(b) - 1), np.diff(b)) for b in boundaries])
         membership = states == np.arange(len(boundaries[0]) - 1)[:, None]
