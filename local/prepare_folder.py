@@ -90,6 +90,8 @@ def prepare(preparation: Preparation) -> None:
     heard = examine(takes, lexicon, preparation, skipped := Skipped(settings.skip_bad))
     copies = copies_among([take for take in takes if take.id in heard], heard)
     takes = [take for take in takes if take.id in heard and take.name not in copies]
+    if not takes:
+        raise InputError(f"no recording is left: {listing(map(' '.join, copies.items()))}")
 
     labelled = [take for take in takes if take.phrase] or takes
     short = [t for t in labelled if heard[t.id].may_be_passphrase]

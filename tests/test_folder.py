@@ -191,6 +191,12 @@ def test_strays_misnamed_files_and_copies_are_listed(prepare):
     assert "Left out (5;" in left("summary.txt")
 
 
+def test_one_recording_under_every_name_leaves_nothing(prepare):
+    for speaker in ("ann", "bob"):
+        record(f"{speaker}/stop/1.wav", seed=0)
+    assert "no recording is left: " in prepare(fails)
+
+
 def test_odd_recordings_spoil_nothing_for_the_others(prepare):
     first, *_ = corpus_named("{}/{}/{}.wav", [*GRID[:16], ("solo", "stop", 1)])
     shutil.copy(first, "corpus/bob/stop/99.wav")
