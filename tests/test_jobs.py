@@ -170,7 +170,10 @@ def test_stopping_a_step_stops_its_jobs(tmp_path, stop):
     source = write_files(tmp_path / "source", files)
     # It is open while the job's command lives.
     with (
-        subprocess.Popen([PYSPK, "make-mfcc", "--cmd", LAUNCHER, source]) as step,
+        subprocess.Popen(
+            [PYSPK, "make-mfcc", "--cmd", LAUNCHER, source],
+            preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # nohup would mask it
+        ) as step,
         open("fifo") as fifo,
     ):
         step.send_signal(stop)
